@@ -1,0 +1,121 @@
+"""The six models from the forum threads. torch is imported when one is loaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from ..errors import LabError, unknown_name
+from ..export import export
+
+if TYPE_CHECKING:
+    import torch
+
+__all__ = ["NAMES", "Case", "load"]
+
+
+@dataclass(frozen=True)
+class Thread:
+    """A case as it was posted. The first of each option's choices is the posted one."""
+
+    builder: str
+    target: str
+    choices: Mapping[str, tuple[Any, ...]]
+    export_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+_NEURAL_ART = {"opset": 15, "dynamic_batch": True}
+THREADS = {
+    "chained-state": Thread(
+        "chained_state.build",
+        "st-cpu",
+        {
+            "steps": (1, 5),
+            "link": ("final state", "last step"),
+            "state": ("default", "zeros", "inputs"),
+        },
+    ),
+    "neural-art-gru": Thread(
+        "neural_art.build_gru",
+        "st-neural-art",
+        {"steps": (1, 4), "state": ("default", "zeros", "inputs")},
+        _NEURAL_ART,
+    ),
+    "neural-art-lstm": Thread(
+        "neural_art.build_lstm",
+        "st-neural-art",
+        {"steps": (1, 4), "state": ("zeros", "default", "inputs")},
+        _NEURAL_ART,
+    ),
+    "vpu-lstm": Thread(
+        "vpu_lstm.build",
+        "openvino-2020.3-vpu",
+        {"steps": (5, 1), "outputs": ("all", "sequence"), "state": ("inputs", "default", "zeros")},
+        {"opset": 11},
+    ),
+    "hailo-state-inputs": Thread(
+        "hailo_state_inputs.build",
+        "hailo-8",
+        {"steps": (30, 16, 1), "state": ("inputs", "default", "zeros")},
+        {"dynamic_batch": True},
+    ),
+    "encoder-decoder": Thread(
+        "encoder_decoder.build",
+        "openvino-2020.4-cpu",
+        {
+            "steps": (50, 5),
+            "link": ("permute", "reshape"),
+            "state": ("encoder", "default", "inputs"),
+        },
+        {"opset": 11},
+    ),
+}
+NAMES = tuple(THREADS)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    module: "torch.nn.Module"
+    example_inputs: tuple["torch.Tensor", ...]
+    target: str
+    export_options: Mapping[str, Any]
+
+    def export(self, **options: Any) -> onnx.ModelProto:
+        """Export as in the thread, except for these options."""
+        return export(self.module, self.example_inputs, **{**self.export_options, **options})
+
+
+def thread_of(name: str) -> Thread:
+    if name not in THREADS:
+        raise unknown_name("case", name, NAMES)
+    return THREADS[name]
+
+
+def load(name: str, **options: Any) -> Case:
+    """A case with seeded weights, as posted unless `steps`, `state` or its own options differ."""
+    import torch
+
+    thread = thread_of(name)
+    for key, value in options.items():
+        if key not in thread.choices:
+            raise unknown_name(f"{name} option", key, thread.choices)
+        if key == "steps" and not (type(value) is int and value > 0):
+            raise LabError(f"steps={value!r} is not a length. Give a whole number from 1.")
+        if key != "steps" and value not in thread.choices[key]:
+            raise unknown_name(key, value, thread.choices[key])
+    file, _, function = thread.builder.partition(".")
+    build = getattr(import_module(f".{file}", __name__), function)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        module, inputs, outputs = build(**{k: v[0] for k, v in thread.choices.items()} | options)
+    names = {"input_names": list(inputs), "output_names": outputs}
+    return Case(
+        name,
+        module.eval(),
+        tuple(inputs.values()),
+        thread.target,
+        {**thread.export_options, **names},
+    )

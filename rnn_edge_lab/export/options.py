@@ -1,0 +1,34 @@
+"""The export options, checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..errors import LabError, unknown_name
+
+EXPORTERS = ("torchscript", "dynamo")
+
+
+@dataclass(frozen=True)
+class Options:
+    exporter: str = "torchscript"
+    opset: int = 17
+    dynamic_batch: bool | Mapping[str, int] = False
+    dynamic_time: bool | Mapping[str, int] = False
+    constant_folding: bool = True
+    input_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise unknown_name("export option", name, known)
+        options = cls(**given)
+        if options.exporter not in EXPORTERS:
+            raise unknown_name("exporter", options.exporter, EXPORTERS)
+        if type(options.opset) is not int or options.opset < 7:
+            raise LabError(f"The opset {options.opset!r} is not a whole number from 7. Try 17.")
+        if isinstance(options.input_names, str) or isinstance(options.output_names, str):
+            raise LabError('input_names and output_names are lists. Write them as ["x"].')
+        return options

@@ -1,0 +1,168 @@
+"""Ways in which an export succeeds and is still not what was asked for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import onnx
+import torch
+
+from ..errors import LabError
+from ..graph.analysis import Analysis
+from ..graph.load import to_ir
+from ..graph.states import stream_of
+from ..graph.values import attribute, dims, input_at, name_of
+from ..runners.difference import allowed_error, max_abs_error
+from ..runners.ort import OnnxRuntime
+from ..runners.steps import run_window
+from .call import Call
+
+_EXTRA = {"batch": 2, "time": 3}  # how much larger the second trial is
+_UNFREEZE = {
+    "batch": "Export with an example batch of 2, or with the TorchScript exporter.",
+    "time": "Dynamo does this after an earlier export in the same process, and for a Python loop. "
+    "Use a fresh process, or the TorchScript exporter.",
+}
+
+
+@dataclass(frozen=True)
+class Trap:
+    text: str
+    option: str = ""  # the export option that had no effect
+
+
+def find_traps(call: Call, model: onnx.ModelProto) -> list[Trap]:
+    graph = Analysis(to_ir(model))
+    ignored = list(_ignored_options(call, graph))
+    frozen = {trap.option for trap in ignored}
+    roles = [role for role in call.axes if f"dynamic_{role}" not in frozen]
+    return [*ignored, *_in_the_graph(call, graph), *_in_the_numbers(call, model, roles)]
+
+
+def difference(call: Call, model: onnx.ModelProto) -> float:
+    """The largest difference from PyTorch on random inputs, for the export or a repair of it."""
+    tensors = call.reference.random()
+    got = _run(call, model, tensors)
+    return max(map(max_abs_error, call.reference(tensors), got))
+
+
+def _run(call: Call, model: onnx.ModelProto, tensors: Sequence[torch.Tensor]) -> list:
+    used = {value.name for value in model.graph.input}
+    feed = {n: x.numpy(force=True) for n, x in zip(call.inputs, tensors, strict=True) if n in used}
+    return list(run_window(OnnxRuntime(model), feed, stream_of(model)).values())
+
+
+def _ignored_options(call: Call, graph: Analysis) -> Iterator[Trap]:
+    if graph.opset != call.options.opset:
+        yield Trap(
+            f"You asked for opset {call.options.opset}, and the exporter wrote opset "
+            f"{graph.opset}. Use the TorchScript exporter for an older opset.",
+            "opset",
+        )
+    shapes = {name_of(value): dims(value) for value in graph.inputs}
+    for role, axes in call.axes.items():
+        named = [(call.inputs[index], axis) for index, axis in axes.items()]
+        fixed = [(n, shapes[n][a]) for n, a in named if n in shapes and shapes[n][a] is not None]
+        if fixed:
+            frozen = (
+                f"The exporter froze the dynamic {role} axis of {fixed[0][0]!r} at {fixed[0][1]}."
+            )
+            yield Trap(f"{frozen} {_UNFREEZE[role]}", f"dynamic_{role}")
+        elif not axes:
+            advice = f"Name it: dynamic_{role}={{{call.inputs[0]!r}: axis}}."
+            yield Trap(f"No input has a {role} axis that we can find. {advice}", f"dynamic_{role}")
+
+
+def _in_the_graph(call: Call, graph: Analysis) -> Iterator[Trap]:
+    parts = list(call.reference.module.modules())
+    if any(_drops_out(part) for part in parts):
+        yield Trap(
+            "The module is in training mode, so its dropout is live. A copy in eval mode was "
+            "exported. Call module.eval() before you export it yourself."
+        )
+    for node in graph.find("Dropout"):
+        if (training := graph.constant(input_at(node, 2))) is not None and training.any():
+            yield Trap(f"The dropout at {node.name!r} is live. Pass it training=self.training.")
+    if any(isinstance(part, torch.nn.RNNBase) for part in parts) and not graph.layers:
+        yield Trap(
+            "The file has no recurrent node: the exporter unrolled the layer for this length. "
+            "Use the TorchScript exporter to keep it, as --stream needs."
+        )
+    makers = [value.producer() for layer in graph.layers for value in (layer.w, layer.r)]
+    if call.options.constant_folding and any(n and not attribute(n, "value") for n in makers):
+        yield Trap(
+            "A layer's weights are constant, but the file rearranges them with Slice and Concat "
+            "on every call. `fix` folds that whenever it changes the model."
+        )
+
+
+def _drops_out(part: torch.nn.Module) -> bool:
+    between_layers = isinstance(part, torch.nn.RNNBase) and part.num_layers > 1 and part.dropout
+    rate = part.p if isinstance(part, torch.nn.modules.dropout._DropoutNd) else between_layers
+    return part.training and bool(rate)
+
+
+def _in_the_numbers(call: Call, model: onnx.ModelProto, roles: list[str]) -> Iterator[Trap]:
+    reference = call.reference
+    if _mismatch(call, call.expected, reference(reference.examples, calls=2)):
+        yield Trap(
+            "The module answers differently on a second call: it keeps state on `self`, or it is "
+            "random. The file has no memory. Make the state an input and an output."
+        )
+    trials = {"": reference.examples}
+    trials |= {role: reference.random(call.axes[role], _EXTRA[role]) for role in roles}
+    for role, tensors in trials.items():
+        where = (
+            f"At another {'length' if role == 'time' else 'batch size'}" if role else "As exported"
+        )
+        try:
+            expected = reference(tensors)
+        except LabError as error:
+            yield Trap(f"{where} PyTorch itself fails, so that axis is not really dynamic. {error}")
+            continue
+        try:
+            got = _run(call, model, tensors)
+            problem = _mismatch(call, expected, got)
+        except LabError as error:
+            problem = f"the file does not run ({error})"
+        if problem:
+            yield Trap(f"{where}, {problem}. {_advice(call, role)}".strip())
+            if not role:
+                return
+        elif stale := _stale_output(model, got):
+            yield Trap(
+                f"The file runs at other sizes, but declares the example's fixed shape for output "
+                f"{stale!r}. `fix` with --shape writes the right one."
+            )
+
+
+def _mismatch(call: Call, expected: list, got: list) -> str:
+    for name, wanted, found in zip(call.outputs, expected, got, strict=False):
+        if wanted.shape != found.shape:
+            return (
+                f"output {name!r} is {list(found.shape)} where PyTorch gives {list(wanted.shape)}"
+            )
+        if (error := max_abs_error(wanted, found)) > allowed_error(wanted):
+            return f"output {name!r} differs from PyTorch's by {error:.2g}"
+    return ""
+
+
+def _stale_output(model: onnx.ModelProto, got: list) -> str:
+    for value, array in zip(model.graph.output, got, strict=True):
+        declared = (size.dim_value for size in value.type.tensor_type.shape.dim)
+        if any(size not in (0, real) for size, real in zip(declared, array.shape, strict=False)):
+            return value.name
+    return ""
+
+
+def _advice(call: Call, role: str) -> str:
+    if any(getattr(part, "proj_size", 0) for part in call.reference.module.modules()):
+        return "ONNX's LSTM has no projection (proj_size): write the layer with plain operators."
+    if role == "time":
+        index, axis = next(iter(call.axes[role].items()))
+        return (
+            f"A traced Python loop is right for one length only, here "
+            f"{call.reference.examples[index].shape[axis]} steps. Export one step, or use nn.LSTM."
+        )
+    if role:
+        return "The example's batch size was recorded as a constant. Export with a fixed batch."
+    return "Tracing keeps only what the example did; a packed sequence keeps its padded length."

@@ -1,0 +1,1 @@
+"""Read an ONNX model and answer questions about it."""

@@ -1,0 +1,112 @@
+"""Add nodes to a graph, in the form that its opset wants."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from .infer import Array
+from .values import RESHAPES, attribute, dims, is_static, name_of, operand
+
+
+class Builder:
+    def __init__(self, model: ir.Model, split_allowed: bool = True) -> None:
+        self.model = model
+        self.opset = model.opset_imports[""]
+        self.split_allowed = split_allowed
+        self.prefix = ""
+        self._anchor: ir.Node | None = None
+        self._integers: dict[tuple[int, ...], ir.Value] = {}
+        self._taken = set(ir.convenience.create_value_mapping(model.graph))
+        self._taken.update(name_of(node) for node in model.graph.all_nodes())
+
+    def before(self, node: ir.Node) -> None:
+        """Put new nodes just before this one, and name them after it."""
+        self._anchor, self.prefix = node, f"{node.name}/"
+
+    def at_end(self, prefix: str) -> None:
+        self._anchor, self.prefix = None, prefix
+
+    def fresh(self, name: str) -> str:
+        names = (f"{name}_{index}" if index else name for index in count())
+        free = next(each for each in names if each not in self._taken)
+        self._taken.add(free)
+        return free
+
+    def op(self, op_type: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
+        return self._node(op_type, inputs, attributes, 1)[0]
+
+    def constant(self, array: Array, name: str) -> ir.Value:
+        name = self.fresh(self.prefix + name)
+        tensor = ir.tensor(np.array(array, order="C"), name=name)
+        value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+        self.model.graph.register_initializer(value)
+        return value
+
+    def integers(self, numbers: Sequence[int]) -> ir.Value:
+        key = tuple(numbers)
+        if key not in self._integers:
+            self._integers[key] = self.constant(np.array(key, np.int64), "ints")
+        return self._integers[key]
+
+    def reshape(self, x: ir.Value, shape: Sequence[int]) -> ir.Value:
+        """Reshape once: earlier reshapes of x are bypassed, so glue does not pile up."""
+        while dims(x) != tuple(shape) and (node := x.producer()) and _only_reshapes(node):
+            x = operand(node)
+        if is_static(x) and dims(x) == tuple(shape):
+            return x
+        result = self.op("Reshape", x, self.integers(shape))
+        result.shape = ir.Shape(shape)
+        return result
+
+    def slice(self, x: ir.Value, kept: Mapping[int, range]) -> ir.Value:
+        starts, ends = [r.start for r in kept.values()], [r.stop for r in kept.values()]
+        if self.opset < 10:
+            return self.op("Slice", x, starts=starts, ends=ends, axes=list(kept))
+        steps = [r.step for r in kept.values()]
+        settings = [starts, ends, list(kept)] + ([] if set(steps) == {1} else [steps])
+        return self.op("Slice", x, *map(self.integers, settings))
+
+    def cut(self, x: ir.Value, parts: int, width: int) -> Sequence[ir.Value]:
+        """Cut axis 1 into equal parts. An equal Split needs no sizes, so old tools read it too."""
+        if parts == 1:
+            return [x]
+        if self.split_allowed:
+            counted = {"num_outputs": parts} if self.opset >= 18 else {}
+            return self._node("Split", [x], {"axis": 1, **counted}, parts)
+        return [self.slice(x, {1: range(i * width, (i + 1) * width)}) for i in range(parts)]
+
+    def concat(self, parts: Sequence[ir.Value], axis: int) -> ir.Value:
+        return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Make every reader of `old` read `new`. A graph output keeps its name."""
+        if old.is_graph_output():
+            if new.producer() is None or new.is_graph_output() or new.graph is not old.graph:
+                new = self.op("Identity", new)
+            new.name, old.name = old.name, self.fresh("replaced")
+            new.type, new.shape = old.type, old.shape
+        ir.convenience.replace_all_uses_with(old, new, replace_graph_outputs=True)
+
+    def _node(
+        self, op_type: str, inputs: Sequence[ir.Value], attributes: dict[str, Any], outputs: int
+    ) -> Sequence[ir.Value]:
+        name = self.fresh(self.prefix + op_type)
+        results = [ir.Value(name=self.fresh(f"{name}_out{index}")) for index in range(outputs)]
+        node = ir.node(op_type, inputs, attributes, outputs=results, name=name)
+        if self._anchor is None:
+            self.model.graph.append(node)
+        else:
+            self._anchor.prepend(node)
+        return results
+
+
+def _only_reshapes(node: ir.Node) -> bool:
+    if node.op_type != "Transpose" or not is_static(node.inputs[0]):
+        return node.op_type in RESHAPES
+    shape = dims(node.inputs[0])
+    order = attribute(node, "perm") or range(len(shape))[::-1]
+    moved = [axis for axis in order if shape[axis] != 1]
+    return moved == sorted(moved)

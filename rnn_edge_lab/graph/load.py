@@ -1,0 +1,122 @@
+"""Turn a path, bytes or a ModelProto into a private copy, or say why that is impossible."""
+
+import os
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper
+from onnx_ir.passes import common
+
+from ..errors import LabError, first_line
+
+Model = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+MAX_FILE_BYTES = 256 * 2**20
+
+
+def read(model: Model) -> onnx.ModelProto:
+    """A copy of the model with all its weights inside."""
+    folder = None
+    if isinstance(model, onnx.ModelProto):
+        content = model.SerializeToString()
+    elif isinstance(model, bytes):
+        content = model
+    elif isinstance(model, str | os.PathLike):
+        folder = Path(model).parent
+        try:
+            _refuse_large(os.path.getsize(model))
+            content = Path(model).read_bytes()
+        except OSError as error:
+            raise LabError(f"Cannot read the model: {error.strerror}. Check the path.") from None
+    else:
+        raise LabError(
+            f"A model is a path, bytes or an onnx.ModelProto, not a {type(model).__name__}. "
+            "Turn a torch module into one with lab.export(module, example_inputs)."
+        )
+    _refuse_large(len(content))
+    proto = _parse(content)
+    _load_side_files(proto, folder, len(content))
+    return proto
+
+
+def to_ir(proto: onnx.ModelProto) -> ir.Model:
+    """An editable graph in which weights are never inputs and every node has its own name."""
+    try:
+        # onnx_ir shares tensors with the proto that it is given, so it gets a copy.
+        model = ir.from_proto(onnx.ModelProto.FromString(proto.SerializeToString()))
+        model.graph.sort()
+        common.InlinePass()(model)
+        common.RemoveInitializersFromInputsPass()(model)
+        common.LiftSubgraphInitializersToMainGraphPass()(model)
+    except Exception as error:  # onnx_ir has no one type for a malformed graph
+        raise damaged(first_line(error.__cause__ or error)) from None
+    model.ir_version = max(model.ir_version, 4)  # version 3 wants weights listed as inputs
+    if "ai.onnx" in model.opset_imports:
+        model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+    if "" not in model.opset_imports:
+        raise damaged("it names no ONNX opset")
+    taken = set()
+    for index, node in enumerate(model.graph.all_nodes()):
+        if not node.name or node.name in taken:
+            node.name = f"{node.name or node.op_type}_{index}"
+        taken.add(node.name)
+    for value in model.graph.inputs:
+        if value.shape is not None:  # some converters write a dynamic size as -1 or 0
+            value.shape = ir.Shape(None if isinstance(n, int) and n < 1 else n for n in value.shape)
+    return model
+
+
+def damaged(reason: str) -> LabError:
+    return LabError(f"This is not a valid ONNX model: {reason}. Copy or export it again.")
+
+
+def _refuse_large(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise LabError(
+            f"The model is {size / 2**20:,.0f} MiB, past the limit of {MAX_FILE_BYTES >> 20} MiB. "
+            "Cut out the recurrent part with onnx.utils.extract_model and use that."
+        )
+
+
+def _parse(content: bytes) -> onnx.ModelProto:
+    if not content:
+        raise damaged("the file is empty")
+    if content.startswith(b"version https://git-lfs"):
+        raise LabError("This is a Git LFS pointer, not the model. Run `git lfs pull` to get it.")
+    if content.startswith((b"PK\x03\x04", b"\x80")):  # a zip archive or a pickle
+        raise LabError(
+            "This looks like a PyTorch checkpoint, not an ONNX file. Load it into your module, "
+            'then export it: onnx.save(lab.export(module, example_inputs), "model.onnx").'
+        )
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        raise damaged("the file is truncated or in another format") from None
+    if not (proto.graph.output and proto.opset_import):
+        raise damaged("it has no outputs or no opset, so it may be truncated")
+    return proto
+
+
+def _load_side_files(proto: onnx.ModelProto, folder: Path | None, size: int) -> None:
+    names = {
+        entry.value
+        for tensor in external_data_helper._get_all_tensors(proto)
+        if external_data_helper.uses_external_data(tensor)
+        for entry in tensor.external_data
+        if entry.key == "location"
+    }
+    if not names:
+        return
+    missing = [name for name in sorted(names) if not (folder and (folder / name).is_file())]
+    if folder is None or missing:
+        raise LabError(
+            f"The weights are in the side file {missing[0]!r}, which is missing. Put it beside "
+            "the model and pass the model's path, or export with external_data=False."
+        )
+    _refuse_large(size + sum((folder / name).stat().st_size for name in names))
+    try:
+        onnx.load_external_data_for_model(proto, str(folder))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise damaged(f"its side file cannot be used ({first_line(error)})") from None

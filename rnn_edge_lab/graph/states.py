@@ -1,0 +1,67 @@
+"""What a step model's host must know, and how the file's metadata stores it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+
+from ..errors import LabError, first_line
+from .infer import Array
+
+METADATA_KEY = "rnn_edge_lab.stream"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Feed `initial` to `input` on the first call, and the last call's `output` after that."""
+
+    input: str
+    output: str
+    initial: Array
+
+
+@dataclass(frozen=True)
+class Stream:
+    states: list[State] = field(default_factory=list)
+    time_axes: Mapping[str, int] = field(default_factory=dict)  # of inputs and outputs, by name
+
+    def to_json(self) -> str:
+        states = [
+            {
+                "input": state.input,
+                "output": state.output,
+                "shape": state.initial.shape,
+                "dtype": state.initial.dtype.name,
+                "initial": state.initial.tolist() if state.initial.any() else 0,
+            }
+            for state in self.states
+        ]
+        stored = {"version": FORMAT_VERSION, "states": states, "time_axes": dict(self.time_axes)}
+        return json.dumps(stored)
+
+
+def stream_of(model: onnx.ModelProto) -> Stream:
+    """The model's stream description. It has no states unless this is a step model."""
+    text = next((p.value for p in model.metadata_props if p.key == METADATA_KEY), None)
+    if text is None:
+        return Stream()
+    try:
+        stored = json.loads(text)
+        if stored["version"] > FORMAT_VERSION:
+            raise LabError("A newer RNN Edge Lab wrote this step model. Upgrade to open it.")
+        states = [
+            State(s["input"], s["output"], np.full(s["shape"], s["initial"], s["dtype"]))
+            for s in stored["states"]
+        ]
+        names = {value.name for value in (*model.graph.input, *model.graph.output)}
+        if lost := {name for s in states for name in (s.input, s.output)} - names:
+            raise ValueError(f"the graph has no {min(lost)!r}")
+        return Stream(states, {name: int(axis) for name, axis in stored["time_axes"].items()})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise LabError(
+            f"The metadata {METADATA_KEY!r} is damaged ({first_line(error)}). "
+            "Make the step model again from the original with --stream."
+        ) from None

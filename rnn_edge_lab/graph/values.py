@@ -1,0 +1,83 @@
+"""Small questions about values and nodes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+# Operators that give the same numbers, in the same order, a new shape.
+RESHAPES = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
+# Operators that pick and arrange numbers without changing them.
+MOVES = RESHAPES | {"Transpose", "Slice", "Gather", "Split", "Concat", "Cast", "ScatterND"}
+
+
+def name_of(item: ir.Value | ir.Node) -> str:
+    return item.name or ""
+
+
+def dims(value: ir.Value | None) -> tuple[int | None, ...]:
+    """The sizes of a value, None where dynamic. Empty when even the rank is unknown."""
+    if value is None or value.shape is None:
+        return ()
+    return tuple(size if isinstance(size, int) else None for size in value.shape)
+
+
+def is_static(value: ir.Value | None) -> bool:
+    return value is not None and value.shape is not None and value.shape.is_static()
+
+
+def sizes(value: ir.Value | None) -> tuple[int, ...]:
+    """The sizes of a value, counting a dynamic one as 1."""
+    return tuple(1 if size is None else size for size in dims(value))
+
+
+def dtype_of(value: ir.Value) -> np.dtype[Any]:
+    return (value.dtype or ir.DataType.FLOAT).numpy()
+
+
+def shape_text(value: ir.Value) -> str:
+    if value.shape is None:
+        return "[unknown rank]"
+    texts = (str(n) if isinstance(n, int) else str(n.value or "?") for n in value.shape)
+    return f"[{', '.join(texts)}]"
+
+
+def input_at(node: ir.Node, index: int) -> ir.Value | None:
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def operand(node: ir.Node, index: int = 0) -> ir.Value:
+    """An input that the operator requires."""
+    value = node.inputs[index]
+    assert value is not None
+    return value
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    return node.attributes[name].value if name in node.attributes else default
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [a.value for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
+
+
+def is_used(value: ir.Value | None) -> bool:
+    return value is not None and (bool(value.uses()) or value.is_graph_output())
+
+
+def origin(value: ir.Value, through: frozenset[str]) -> ir.Value:
+    """Walk back from a value for as long as the operators are among `through`."""
+    while (node := value.producer()) is not None and node.op_type in through:
+        value = operand(node)
+    return value
+
+
+def set_input_shapes(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> None:
+    """Give inputs new shapes and forget all the others, which followed from the old ones."""
+    for value in model.graph.inputs:
+        if value.name in shapes:
+            value.shape = ir.Shape(shapes[value.name])
+    for node in model.graph.all_nodes():
+        for value in node.outputs:
+            value.shape = None

@@ -1,0 +1,35 @@
+"""Results as HTML. The same macros serve notebooks, widgets and embedded pages."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from . import host_loop, words
+
+STYLE = Path(__file__).with_name("results.css").read_text("utf-8")
+
+
+@cache
+def _macros() -> Any:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals.update(words=words, host_loop=host_loop)
+    environment.filters["with_code"] = lambda text: enumerate(text.split("`"))
+    return environment.get_template("results.html").module
+
+
+def fragment(macro: str, *arguments: Any) -> str:
+    content = getattr(_macros(), macro)(*arguments)
+    # The two ignore classes keep Jupyter from typesetting a name with $ in it as mathematics.
+    return f'<div class="rel tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def styled(macro: str, *arguments: Any) -> str:
+    return f"<style>{' '.join(STYLE.split())}</style>\n{fragment(macro, *arguments)}"

@@ -1,0 +1,42 @@
+"""Figures. They are made without pyplot, so nothing is shown until a notebook displays them."""
+
+import io
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from ..compare import Drift
+
+
+class Plot(Figure):
+    """A figure that a notebook can show without pyplot having been imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=90)
+        return image.getvalue()
+
+
+def drift_figure(drift: "Drift") -> Plot:
+    figure = Plot(figsize=(8.5, 4.2), layout="constrained")
+    signal, error = figure.subplots(2, sharex=True)
+    first = next(iter(drift.expected))
+    for outputs, label, style in (
+        (drift.expected, drift.against, "-"),
+        (drift.got, drift.on, "--"),
+    ):
+        signal.plot(outputs[first].reshape(len(outputs[first]), -1)[:, 0], style, label=label)
+    signal.set_ylabel(f"{first}[0]", parse_math=False)
+    signal.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    styles = ("-", "--", ":", "-.")
+    lines = [
+        error.plot(np.maximum(errors, 1e-8), styles[index % 4], color=f"C{index + 2}")[0]
+        for index, errors in enumerate(drift.errors.values())
+    ]
+    error.set(xlabel="call", ylabel="largest error", yscale="log", ylim=(5e-9, None))
+    legend = error.legend(lines, list(drift.errors), loc="upper left", bbox_to_anchor=(1, 1))
+    for name in legend.get_texts():
+        name.set_parse_math(False)
+    return figure

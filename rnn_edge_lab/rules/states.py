@@ -1,0 +1,163 @@
+"""Rules about where a recurrent layer's state comes from and where it goes."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from ..errors import unknown_name
+from ..graph.analysis import Analysis
+from ..graph.recurrent import RECURRENT, Recurrent
+from ..graph.values import MOVES, is_used, name_of
+from .rule import Hit, Hits, Settings, rule
+
+_STATE_FACTS = "state flat_name"
+
+
+def _state_hit(layer: Recurrent, state: str, found: str, **facts: str) -> Hit:
+    first_output = next((value.name for value in layer.node.outputs if value.name), "")
+    text = f"The {layer.op}'s initial_{state} {found}."
+    return Hit(layer.node, text, state=state, flat_name=first_output.replace("/", "_"), **facts)
+
+
+def _first_state(layer: Recurrent, among: set[ir.Value]) -> Iterator[tuple[str, ir.Value]]:
+    """A tool stops at h, so c is only blamed when h is fine."""
+    for name, value in layer.initial_states.items():
+        if value is not None and value in among:
+            yield name, value
+            return
+
+
+def _cut_inputs(graph: Analysis, settings: Settings) -> list[ir.Value]:
+    """The inputs that none of the start nodes is, reads or follows from."""
+    if settings.start_nodes is None:
+        return []
+    places = {name_of(node): node.inputs for node in graph.nodes}
+    places |= {name_of(value): [value] for value in graph.inputs}
+    covered: set[ir.Value] = set()
+    for name in settings.start_nodes:
+        if name not in places:
+            raise unknown_name("input or node", name, reversed(places))
+        covered.update(*(graph.ancestors(value) for value in places[name] if value))
+    return [value for value in graph.inputs if value not in covered]
+
+
+@rule(
+    "Export with a fixed batch size, so that the zeros become a constant. `fix` pins the batch "
+    "to 1 and folds them.",
+    "02-neural-art",
+    repair="fold",
+    facts=_STATE_FACTS,
+)
+def computed_initial_state(graph: Analysis, _: Settings) -> Hits:
+    """The tool wants the initial state as stored numbers. With a dynamic batch PyTorch builds
+    even the default zeros at run time, from the input's shape."""
+    for layer in graph.layers:
+        for state, _value in _first_state(layer, graph.sized):
+            yield _state_hit(layer, state, "is built from a dynamic size")
+
+
+@rule(
+    "Write the layer as plain operators, for which state is an ordinary tensor: `fix` unrolls "
+    "it, and with --stream gives one step per call.",
+    "04-hailo",
+    repair="unroll",
+    facts=f"{_STATE_FACTS} source",
+)
+def state_from_data(graph: Analysis, settings: Settings) -> Hits:
+    """The tool reads a layer's initial state once, while it converts, as it reads weights. A
+    state that arrives at run time gives it nothing to read."""
+    cut = set(_cut_inputs(graph, settings))
+    for layer in graph.layers:
+        for state, value in _first_state(layer, graph.data):
+            inputs = [each for each in graph.inputs if each in graph.ancestors(value, MOVES)]
+            if not inputs:
+                yield _state_hit(layer, state, "is computed by earlier layers", source="layer")
+            elif cut.isdisjoint(inputs):
+                found = f"comes from the input {inputs[0].name!r}"
+                yield _state_hit(layer, state, found, source="input")
+
+
+@rule(
+    "List every input as a start node, or give none. If the inputs are a layer's state, the "
+    "next error is state-from-data, and `fix` repairs that.",
+    "04-hailo",
+    facts="input",
+)
+def input_cut_off(graph: Analysis, settings: Settings) -> Hits:
+    """Start nodes cut away every input that they leave out, but the nodes that read such an
+    input stay. The graph is then invalid, and the parser trips over its missing shapes."""
+    for value in _cut_inputs(graph, settings):
+        for node, _ in list(value.uses())[:1]:
+            found = f"The node reads {value.name!r}, which is not among the start nodes."
+            yield Hit(node, found, input=value.name)
+
+
+def _final_state_repair(layer: Recurrent) -> str:
+    in_sequence = layer.directions == 1 and layer.sequence_lens is None and not is_used(layer.y_c)
+    return "last-step" if in_sequence else "unroll"
+
+
+@rule(
+    "Use the last step of the output sequence, `out[:, T - 1]`, which holds the same numbers as "
+    "h_n. `fix` rewires it.",
+    "01-chained-state",
+)
+def chained_final_state(graph: Analysis, _: Settings) -> Hits:
+    """The tool does not support returning a layer's final state, yet its analysis passes. The
+    next LSTM then reads a tensor that was probably never given any memory."""
+    between = frozenset(node.op_type for node in graph.nodes) - set(RECURRENT)
+    lstms = [layer for layer in graph.layers if layer.op == "LSTM"]
+    for second in lstms:
+        flow = graph.ancestors(second.x, between)
+        for first in lstms:
+            if first.y_h in flow:
+                found = f"The final state Y_h is the input of the LSTM {second.node.name!r}."
+                yield Hit(first.node, found, _final_state_repair(first))
+
+
+@rule(
+    "Read the last step of the output sequence instead of h_n; c_n needs plain operators. `fix` "
+    "does either.",
+    "01-chained-state",
+)
+def final_state_used(graph: Analysis, _: Settings) -> Hits:
+    """The manual says that returning a layer's final state is unsupported."""
+    for layer in graph.layers:
+        if used := [name for name, v in (("Y_h", layer.y_h), ("Y_c", layer.y_c)) if is_used(v)]:
+            found = f"The graph reads the {layer.op}'s {' and '.join(used)}."
+            yield Hit(layer.node, found, _final_state_repair(layer))
+
+
+@rule(
+    "Put a Reshape between the state and the input, as `h.reshape(-1, 1, hidden)` does. An "
+    "Identity is removed again. `fix` adds the Reshape.",
+    "05-encoder-decoder",
+    repair="separate",
+    facts="features gate_rows directions",
+)
+def input_is_state(graph: Analysis, _: Settings) -> Hits:
+    """When one tensor enters an LSTM twice, the converter leaves the node's inputs in ONNX's
+    order. The runtime expects another order, and takes the weight matrix for the state."""
+    for layer in graph.layers:
+        for state, value in layer.initial_states.items():
+            if layer.op == "LSTM" and value and graph.original(value) is graph.original(layer.x):
+                yield Hit(
+                    layer.node,
+                    f"{graph.original(value).name!r} is both the LSTM's X and its initial_{state}.",
+                    features=layer.features,
+                    gate_rows=4 * layer.hidden,
+                    directions=layer.directions,
+                )
+
+
+@rule(
+    "Give h and c a tensor each. `fix` puts a Reshape before one of them.",
+    "05-encoder-decoder",
+    repair="separate",
+)
+def shared_initial_state(graph: Analysis, _: Settings) -> Hits:
+    """The converter cannot connect one tensor to both of an LSTM's state inputs."""
+    for layer in graph.layers:
+        h, c = layer.initial_h, layer.initial_c
+        if h and c and h in graph.data and graph.original(h) is graph.original(c):
+            yield Hit(layer.node, f"{h.name!r} is both initial_h and initial_c.")

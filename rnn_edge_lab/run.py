@@ -1,0 +1,125 @@
+"""Execute a model on one of the runners."""
+
+import os
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from .errors import LabError, naming, unknown_name
+from .graph.analysis import Analysis
+from .graph.build import Builder
+from .graph.feeds import Feed, random_feed, user_feeds
+from .graph.load import Model, read, to_ir
+from .graph.states import stream_of
+from .passes.fold import fold
+from .passes.pin import choose_shapes, pin
+from .passes.time_first import put_time_first
+from .passes.unroll import unroll
+from .results import Run
+from .runners import Runner
+from .runners.cortex_m import CortexM4
+from .runners.fp16 import Float16
+from .runners.int8 import Int8, quantized
+from .runners.openvino import OpenVino
+from .runners.ort import OnnxRuntime
+from .runners.steps import run_steps, run_window, single_steps
+
+RUNNERS = ("onnxruntime", "openvino", "cortex-m4", "fp16", "int8")
+
+
+def run(
+    model: Model,
+    inputs: Any,
+    on: str = "onnxruntime",
+    *,
+    calibration: Any = None,
+    keep_c: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Run a model on a dict of arrays by input name, or on random inputs for None.
+
+    A step model takes any number of time steps and carries its state. Several samples give
+    outputs with one more axis in front. `int8` calibrates on `calibration`, or else on the
+    inputs. `cortex-m4` leaves its C in the folder `keep_c`.
+    """
+    require_runner(on)
+    if calibration is not None and on != "int8":
+        raise LabError("Only the int8 runner takes calibration data. Choose it, or leave that out.")
+    if keep_c is not None and on != "cortex-m4":
+        raise LabError("Only the cortex-m4 runner makes C. Choose it, or leave out --keep-c.")
+    with naming(model):
+        proto = read(model)
+        feeds = feeds_for(proto, inputs)
+        runner = make_runner(proto, on, feeds, calibration, keep_c)
+        results = [run_window(runner, feed, stream_of(proto)) for feed in feeds]
+        outputs = results[0]
+        if len(results) > 1:
+            if len({tuple(array.shape for array in each.values()) for each in results}) > 1:
+                raise LabError("The samples give outputs of different shapes. Run each by itself.")
+            outputs = {name: np.stack([each[name] for each in results]) for name in outputs}
+        return Run(on, outputs, runner.cost)
+
+
+def quantize(model: Model, calibration: Any) -> onnx.ModelProto:
+    """The unrolled int8 model that the `int8` runner executes, to save or to run elsewhere."""
+    with naming(model):
+        proto = read(model)
+        calls = _calls(proto, feeds_for(proto, calibration))
+        return quantized(_static(proto, calls[0], unrolled=True), calls)
+
+
+def require_runner(name: str) -> None:
+    if name not in RUNNERS:
+        raise unknown_name("runner", name, RUNNERS)
+
+
+def feeds_for(proto: onnx.ModelProto, given: Any) -> list[Feed]:
+    editable = to_ir(proto)
+    if given is not None:
+        return user_feeds(editable.graph.inputs, given, stream_of(proto))
+    try:
+        return [random_feed(pin(editable, choose_shapes(editable, {})).inputs, seed=0)]
+    except LabError as error:
+        cause = str(error).partition(" Give its size")[0]
+        raise LabError(f"{cause} Give the inputs to run on (--inputs).") from None
+
+
+def make_runner(
+    proto: onnx.ModelProto,
+    on: str,
+    feeds: list[Feed],
+    calibration: Any = None,
+    keep_c: str | os.PathLike[str] | None = None,
+) -> Runner:
+    if on == "onnxruntime":
+        return OnnxRuntime(proto)
+    if on == "int8":
+        int8 = Int8(quantize(proto, feeds if calibration is None else calibration))
+        int8.cost["calibrated_on"] = "the inputs" if calibration is None else "the given samples"
+        return int8
+    static = _static(proto, _calls(proto, feeds[:1], 1)[0], unrolled=on == "fp16")
+    if on == "cortex-m4":
+        return CortexM4(static, keep_c)
+    return Float16(static) if on == "fp16" else OpenVino(static)
+
+
+def _calls(proto: onnx.ModelProto, feeds: list[Feed], most: int | None = None) -> list[Feed]:
+    """What each call of the model is fed. For a step model that includes its real states."""
+    stream = stream_of(proto)
+    if not stream.states:
+        return feeds
+    reference = OnnxRuntime(proto)
+    steps = (single_steps(feed, stream)[:most] for feed in feeds)
+    return [fed for each in steps for fed, _ in run_steps(reference, each, stream)]
+
+
+def _static(proto: onnx.ModelProto, feed: Feed, unrolled: bool) -> onnx.ModelProto:
+    """The model at the shapes of this feed. Only an unrolled layer can be rounded inside."""
+    editable = to_ir(proto)
+    fold(pin(editable, {name: array.shape for name, array in feed.items()}))
+    graph = Analysis(editable)
+    if nodes := [layer.node for layer in graph.layers if unrolled or layer.batch_first]:
+        (unroll if unrolled else put_time_first)(graph, Builder(editable, False), nodes)
+        fold(Analysis(editable))
+    return ir.to_proto(editable)

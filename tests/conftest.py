@@ -1,0 +1,18 @@
+import functools
+
+import pytest
+import torch
+
+import rnn_edge_lab as lab
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def posted():
+    """posted(name) is a case's model as it was exported in its thread."""
+    return functools.cache(lambda name: lab.cases.load(name).export())

@@ -1,0 +1,256 @@
+"""Rules follow the graph, and models that are known to deploy are not rejected."""
+
+import pytest
+import torch
+from helpers import (
+    Net,
+    assert_close,
+    classifier,
+    codes,
+    export,
+    layer_model,
+    ort,
+    random_feed,
+    text_model,
+)
+from torch import nn
+
+import rnn_edge_lab as lab
+from rnn_edge_lab.rules import RULES
+from rnn_edge_lab.targets import NAMES, load_target
+
+VPU, CPU = "openvino-2020.3-vpu", "openvino-2020.4-cpu"
+
+
+def test_messages_are_filled_in_from_the_graph():
+    gru = lab.check(export(classifier(nn.GRU, 9, 20), torch.randn(1, 3, 9)), "st-neural-art")
+    assert gru.findings[0].vendor_message.endswith("shapes (80,) (40,)")
+
+    def forward(self, x):
+        _, (h, c) = self.a(x)
+        return self.b(h.permute(1, 0, 2), (h, c))[0]
+
+    pair = Net(forward, a=nn.LSTM(3, 6, batch_first=True), b=nn.LSTM(6, 6, batch_first=True))
+    (finding,) = lab.check(export(pair, torch.randn(4, 5, 3), opset=11), CPU).findings
+    assert finding.node == "/b/LSTM"
+    assert finding.vendor_message.endswith(
+        "Shape{1, 6} is incompatible with input shape Shape{1, 24, 6}"
+    )
+
+
+def k3():
+    return Net(
+        lambda self, x: self.head(self.rnn(x)[0][:, -1]),
+        rnn=nn.GRU(7, 64, 2, batch_first=True),
+        head=nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 4)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "opset", "published"),
+    [
+        (
+            lambda: classifier(nn.LSTM, 1, 64, 4, num_layers=2),
+            (1, 30, 1),
+            18,
+            (1501700, 202004, 17664),
+        ),
+        (lambda: classifier(nn.GRU, 10, 32, 1), (1, 30, 10), 15, (122913, 17160, 5936)),
+        (k3, (1, 20, 7), 17, (771524, 165268, 12032)),
+    ],
+)
+def test_models_that_deployed_on_st_pass_with_their_published_cost(make, shape, opset, published):
+    model = export(make(), torch.randn(shape), opset=opset)
+    report = lab.check(model, "st-cpu")
+    assert (report.verdict, report.findings) == ("accepted", [])
+    assert tuple(report.cost.values()) == published
+    assert lab.fix(model, "st-cpu").model == model
+
+
+def test_other_known_good_models():
+    conv_gru = Net(
+        lambda self, x: self.fc(
+            self.rnn(self.conv(x.transpose(1, 2)).relu().transpose(1, 2))[0][:, -1]
+        ),
+        conv=nn.Conv1d(10, 8, 3),
+        rnn=nn.GRU(8, 3, batch_first=True),
+        fc=nn.Linear(3, 1),
+    )
+    assert (
+        lab.check(export(conv_gru, torch.randn(1, 30, 10), opset=15), "st-cpu").verdict
+        == "accepted"
+    )
+    rnn = Net(
+        lambda self, x: self.conv(
+            self.rnn(x.mean(2, keepdim=True).squeeze(2).transpose(1, 2))[0]
+            .transpose(1, 2)
+            .unsqueeze(2)
+        ),
+        rnn=nn.RNN(16, 16, batch_first=True),
+        conv=nn.Conv2d(16, 16, 1),
+    )
+    assert lab.check(export(rnn, torch.randn(1, 16, 24, 24)), "hailo-8").verdict == "accepted"
+    cell = Net(lambda self, x, h, c: self.cell(x, (h, c)), cell=nn.LSTMCell(4, 6))
+    state = torch.randn(1, 4), torch.randn(1, 6), torch.randn(1, 6)
+    assert lab.check(export(cell, state), "hailo-8").verdict == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("steps", "both_ways", "verdict"),
+    [
+        (16, False, "accepted"),
+        (17, False, "rejected"),
+        (8, True, "accepted"),
+        (9, True, "rejected"),
+    ],
+)
+def test_hailos_step_limit(steps, both_ways, verdict):
+    module = classifier(nn.LSTM, bidirectional=both_ways)
+    model = export(module, torch.randn(1, steps, 5), dynamic_batch=True)
+    assert lab.check(model, "hailo-8").verdict == verdict
+    unrolled = lab.fix(
+        export(Net(lambda s, x: s.rnn(x)[0], rnn=module.rnn), torch.randn(1, steps, 5)), "portable"
+    )
+    assert lab.check(unrolled.model, "hailo-8").verdict == verdict.replace("rejected", "unknown")
+
+
+def graph(nodes, y="float[1,4] y", x="float[1,4] x", opset=17):
+    return text_model(f"g ({x}) => ({y}) {{ {nodes} }}", opset)
+
+
+ONE = "one = Constant<value = float {1}>()"
+QUANTISED = (
+    "s = Constant<value = float {0.1}>() q = QuantizeLinear(x, s) d = DequantizeLinear(q, s)"
+)
+BRANCH = "b () => (float[1,4] r) { r = Relu(x) }"
+# A target, a cause, a model that has it, and whether `fix` removes it.
+EXAMPLES = [
+    (
+        CPU,
+        "negative-index",
+        graph("i = Constant<value = int64 {-1}>() y = Gather<axis = 1>(x, i)", "float[1] y"),
+        True,
+    ),
+    (
+        "st-neural-art",
+        "open-slice",
+        graph(
+            "a = Constant<value_ints = [-2]>() b = Constant<value_ints = [9]>() "
+            "c = Constant<value_ints = [1]>() y = Slice(x, a, b, c)",
+            "float[1,2] y",
+        ),
+        True,
+    ),
+    (
+        "st-neural-art",
+        "one-minus",
+        graph(f"{ONE} z = Sigmoid(x) k = Sub(one, z) y = Mul(k, x)"),
+        True,
+    ),
+    ("st-neural-art", "one-minus", graph(f"{ONE} n = Neg(x) y = Add(one, n)"), True),
+    (
+        "hailo-8",
+        "split-form",
+        graph("a, b = Split<axis = 1>(x) y = Add(a, b)", "float[1,2] y"),
+        True,
+    ),
+    ("st-cpu", "reshape-allowzero", graph("s = Shape(x) y = Reshape<allowzero = 1>(x, s)"), True),
+    ("st-cpu", "opset-too-new", graph("y = Relu(x)", opset=22), True),
+    (
+        VPU,
+        "operator-too-new",
+        graph("a = Constant<value_ints = [0]>() y = Unsqueeze(x, a)", "float[1,1,4] y"),
+        True,
+    ),
+    (VPU, "operator-too-new", graph(f"{ONE} y = Clip(x, one)"), True),
+    (
+        "hailo-8",
+        "weights-behind-identity",
+        graph(
+            "w = Constant<value = float[4,1] {1,2,3,4}>() v = Identity(w) y = MatMul(x, v)",
+            "float[1,1] y",
+        ),
+        True,
+    ),
+    (
+        "portable",
+        "control-flow",
+        graph(
+            f"c = Constant<value = bool {{1}}>() "
+            f"y = If<then_branch = {BRANCH}, else_branch = {BRANCH}>(c)"
+        ),
+        True,
+    ),
+    ("st-cpu", "final-state-used", layer_model("GRU", given=("B",)), True),
+    ("st-cpu", "fused-recurrent-layer", layer_model("RNN", outputs="Y"), True),
+    ("st-cpu", "layer-feature", layer_model("LSTM", batch=2, outputs="Y"), True),
+    (CPU, "layer-feature", layer_model("LSTM", given=("P",)), True),
+    ("hailo-8", "gru-reset-order", layer_model("GRU", linear_before_reset=1), True),
+    ("hailo-8", "unsupported-operator", graph("y = Sin(x)"), False),
+    ("hailo-8", "unlisted-operator", graph("y = Atan(x)"), False),
+    ("st-cpu", "unlisted-operator", graph("y = Celu(x)"), False),
+    ("hailo-8", "operator-form", graph("r = Relu(x) y = Max(x, r)"), False),
+    ("st-cpu", "element-type", graph("y = Relu(x)", "double[1] y", "double[1] x"), False),
+    ("st-cpu", "axis-too-long", graph("y = Relu(x)", "float[65536] y", "float[65536] x"), False),
+    (
+        "st-cpu",
+        "too-many-axes",
+        graph("y = Relu(x)", "float[1,1,1,1,1,1,2] y", "float[1,1,1,1,1,1,2] x"),
+        False,
+    ),
+    (
+        "st-neural-art",
+        "too-much-memory",
+        graph("y = Relu(x)", "float[700,700] y", "float[700,700] x"),
+        False,
+    ),
+    ("st-neural-art", "unsigned-activations", graph(f"{QUANTISED} y = Relu(d)"), False),
+    (
+        "st-neural-art",
+        "gemm-adds-data",
+        graph(
+            f"{QUANTISED} w = Constant<value = float[4,1] {{1,2,3,4}}>() "
+            "v = Concat<axis = 1>(w,w,w,w) y = Gemm(d, v, x)"
+        ),
+        False,
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("target", "code", "model", "repaired"), EXAMPLES, ids=[e[1] for e in EXAMPLES]
+)
+def test_a_cause_is_found_and_either_removed_or_reported(target, code, model, repaired):
+    assert code in codes(lab.check(model, target))
+    repair = lab.fix(model, target)
+    assert (code not in codes(repair.report)) == repaired
+    if repaired:
+        feed = random_feed(model)
+        assert_close(ort(repair.model, feed), ort(model, feed))
+
+
+def test_layer_inputs_that_are_shared_or_not_constant():
+    model = layer_model("LSTM", given=("h", "c"))
+    model.graph.node[0].input[6] = "h"
+    assert codes(lab.check(model, CPU)) == ["shared-initial-state"]
+    assert lab.fix(model, CPU).report.findings == []
+    model.graph.node[0].input[3] = "c"
+    assert "runtime-weights" in codes(lab.check(model, "st-cpu"))
+
+
+def test_a_dynamic_batch_suits_st_and_a_dynamic_length_does_not():
+    module = classifier(nn.GRU)
+    batch, time = (
+        export(module, torch.randn(1, 4, 5), **{f"dynamic_{a}": True}) for a in ("batch", "time")
+    )
+    assert "dynamic-shape" not in codes(lab.check(batch, "st-cpu"))
+    assert "dynamic-shape" in codes(lab.check(time, "st-cpu"), "error")
+
+
+def test_one_finding_stands_for_all_nodes_with_one_cause():
+    (finding,) = lab.check(graph("a = Sin(x) y = Sin(a)"), "hailo-8").findings
+    assert len(finding.nodes) == 2
+
+
+def test_every_rule_is_used_by_a_target():
+    assert {use.code for name in NAMES for use in load_target(name).rules} == set(RULES)
