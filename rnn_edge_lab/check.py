@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from .errors import LabError, naming
+from .errors import LabError
 from .graph.analysis import Analysis
-from .graph.load import Model, read, to_ir
+from .graph.load import Model, opened, to_ir
 from .results import Finding, Report
 from .rules import Hit, Settings
 from .targets import Target, TargetName, Use, load_target
@@ -23,8 +23,8 @@ def check_all(
     loaded = [load_target(target) for target in targets]
     if isinstance(start_nodes, str):
         raise LabError(f"start_nodes is a list of names. Write [{start_nodes!r}].")
-    with naming(model):
-        graph = Analysis(to_ir(read(model)))
+    with opened(model) as proto:
+        graph = Analysis(to_ir(proto))
         return [report_on(graph, target, start_nodes) for target in loaded]
 
 

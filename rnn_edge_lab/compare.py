@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .errors import naming
 from .graph.feeds import Feed
 from .graph.infer import Array
-from .graph.load import Model, read
+from .graph.load import Model, opened
 from .graph.states import Stream, stream_of
 from .render import Shown
 from .run import feeds_for, make_runner, require_runner
@@ -16,7 +15,7 @@ from .runners import Runner
 from .runners.steps import run_steps, single_steps
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from .render.plots import Plot
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,7 +39,7 @@ class Drift(Shown):
         """For each output, the figures that ST's validation prints, and the largest error."""
         return {name: _metrics(array, self.got[name]) for name, array in self.expected.items()}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Plot":
         from .render.plots import drift_figure
 
         return drift_figure(self)
@@ -61,8 +60,7 @@ def compare(
     """
     require_runner(on)
     require_runner(against)
-    with naming(model):
-        proto = read(model)
+    with opened(model) as proto:
         feeds, stream = feeds_for(proto, inputs), stream_of(proto)
         reference, tried = (make_runner(proto, name, feeds, calibration) for name in (against, on))
         expected = _every_call(reference, feeds, stream, False)

@@ -8,10 +8,10 @@ from typing import Any
 import onnx_ir as ir
 
 from .check import objections, report_on
-from .errors import LabError, naming
+from .errors import LabError
 from .graph.analysis import Analysis
 from .graph.build import Builder
-from .graph.load import Model, read, to_ir
+from .graph.load import Model, opened, to_ir
 from .graph.opset import lower_opset
 from .graph.states import stream_of
 from .graph.values import dims, name_of
@@ -65,8 +65,7 @@ def fix(
         raise LabError('shapes and values are dicts by input name, such as {"x": (1, 30, 14)}.')
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
         raise LabError(f"The tolerance {tolerance!r} is not a number of 0 or more. Try 1e-4.")
-    with naming(model):
-        proto = read(model)
+    with opened(model) as proto:
         stream = stream and not stream_of(proto).states
         editable = to_ir(proto)
         fixed = fix_values(editable, values or {})

@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from .errors import LabError, naming, unknown_name
+from .errors import LabError, unknown_name
 from .graph.analysis import Analysis
 from .graph.build import Builder
 from .graph.feeds import Feed, random_feed, user_feeds
-from .graph.load import Model, read, to_ir
+from .graph.load import Model, opened, to_ir
 from .graph.states import stream_of
 from .passes.fold import fold
 from .passes.pin import choose_shapes, pin
@@ -48,8 +48,7 @@ def run(
         raise LabError("Only the int8 runner takes calibration data. Choose it, or leave that out.")
     if keep_c is not None and on != "cortex-m4":
         raise LabError("Only the cortex-m4 runner makes C. Choose it, or leave out --keep-c.")
-    with naming(model):
-        proto = read(model)
+    with opened(model) as proto:
         feeds = feeds_for(proto, inputs)
         runner = make_runner(proto, on, feeds, calibration, keep_c)
         results = [run_window(runner, feed, stream_of(proto)) for feed in feeds]
@@ -63,8 +62,7 @@ def run(
 
 def quantize(model: Model, calibration: Any) -> onnx.ModelProto:
     """The unrolled int8 model that the `int8` runner executes, to save or to run elsewhere."""
-    with naming(model):
-        proto = read(model)
+    with opened(model) as proto:
         calls = _calls(proto, feeds_for(proto, calibration))
         return quantized(_static(proto, calls[0], unrolled=True), calls)
 

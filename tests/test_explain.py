@@ -44,7 +44,7 @@ def test_every_stored_message(pasted):
             "gru-bias-split",
         ),
         (
-            "Requested output shape Shape{1, 64} is incompatible with input shape Shape{1, 256, 64}",
+            "Requested output shape Shape{1, 8} is incompatible with input shape Shape{1, 32, 8}",
             "input-is-state",
         ),
         (

@@ -116,7 +116,7 @@ def test_lost_state_and_the_metrics(gru):
     a, b = torch.tensor(expected).ravel(), torch.tensor(got).ravel()
     mse = nn.functional.mse_loss(a, b)
     figures = {"rmse": mse.sqrt(), "mae": nn.functional.l1_loss(a, b), "l2r": a.dist(b) / a.norm()}
-    figures |= {"cos": a.cosine_similarity(b, 0), "nse": 1 - mse / a.var(correction=0)}
+    figures |= {"cos": torch.cosine_similarity(a, b, 0), "nse": 1 - mse / a.var(correction=0)}
     for name, figure in figures.items():
         assert drift.metrics["output"][name] == pytest.approx(figure.item(), abs=1e-4)
     assert len(drift.plot().axes[1].lines) == 2

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["NAMES", "Case", "load"]
 
+_Choices = Mapping[str, tuple[Any, ...]]
+
 
 @dataclass(frozen=True)
 class Thread:
@@ -22,44 +24,46 @@ class Thread:
 
     builder: str
     target: str
-    choices: Mapping[str, tuple[Any, ...]]
+    choices: _Choices
+    toggles: _Choices  # the options that matter, for an embedded page
     export_options: Mapping[str, Any] = field(default_factory=dict)
 
 
-_NEURAL_ART = {"opset": 15, "dynamic_batch": True}
+_STATES = ("default", "zeros", "inputs")
+_CHAINED: _Choices = {"steps": (1, 5), "link": ("final state", "last step"), "state": _STATES}
+_VPU: _Choices = {
+    "steps": (5, 1),
+    "outputs": ("all", "sequence"),
+    "state": ("inputs", "default", "zeros"),
+}
+_NEURAL_ART: dict[str, Any] = {
+    "toggles": {"state": _STATES, "dynamic_batch": (False, True)},
+    "export_options": {"opset": 15, "dynamic_batch": True},
+}
 THREADS = {
-    "chained-state": Thread(
-        "chained_state.build",
-        "st-cpu",
-        {
-            "steps": (1, 5),
-            "link": ("final state", "last step"),
-            "state": ("default", "zeros", "inputs"),
-        },
-    ),
+    "chained-state": Thread("chained_state.build", "st-cpu", _CHAINED, toggles=_CHAINED),
     "neural-art-gru": Thread(
-        "neural_art.build_gru",
-        "st-neural-art",
-        {"steps": (1, 4), "state": ("default", "zeros", "inputs")},
-        _NEURAL_ART,
+        "neural_art.build_gru", "st-neural-art", {"steps": (1, 4), "state": _STATES}, **_NEURAL_ART
     ),
     "neural-art-lstm": Thread(
         "neural_art.build_lstm",
         "st-neural-art",
         {"steps": (1, 4), "state": ("zeros", "default", "inputs")},
-        _NEURAL_ART,
+        **_NEURAL_ART,
     ),
     "vpu-lstm": Thread(
-        "vpu_lstm.build",
-        "openvino-2020.3-vpu",
-        {"steps": (5, 1), "outputs": ("all", "sequence"), "state": ("inputs", "default", "zeros")},
-        {"opset": 11},
+        "vpu_lstm.build", "openvino-2020.3-vpu", _VPU, toggles=_VPU, export_options={"opset": 11}
     ),
     "hailo-state-inputs": Thread(
         "hailo_state_inputs.build",
         "hailo-8",
         {"steps": (30, 16, 1), "state": ("inputs", "default", "zeros")},
-        {"dynamic_batch": True},
+        toggles={
+            "steps": (30, 16),
+            "state": ("inputs", "default"),
+            "start_nodes": ("first input", "all inputs"),
+        },
+        export_options={"dynamic_batch": True},
     ),
     "encoder-decoder": Thread(
         "encoder_decoder.build",
@@ -69,7 +73,12 @@ THREADS = {
             "link": ("permute", "reshape"),
             "state": ("encoder", "default", "inputs"),
         },
-        {"opset": 11},
+        toggles={
+            "link": ("permute", "reshape"),
+            "state": ("encoder", "default"),
+            "opset": (11, 13),
+        },
+        export_options={"opset": 11},
     ),
 }
 NAMES = tuple(THREADS)

@@ -1,7 +1,6 @@
 """The commands' arguments."""
 
-import json
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from importlib.metadata import version
 from typing import Any
 
@@ -42,8 +41,8 @@ def make_parser() -> ArgumentParser:
     add("model", metavar="MODEL")
     add("--target", required=True, metavar="T", help=_TARGET)
     add("-o", "--output", required=True, metavar="OUT")
-    add("--shape", action="append", default=[], type=_shape, metavar="x=1,30,14")
-    add("--value", action="append", default=[], type=_value, metavar="sr=16000")
+    add("--shape", action="append", default=[], metavar="x=1,30,14")
+    add("--value", action="append", default=[], metavar="sr=16000")
     add("--stream", action="store_true", help="take one time step per call")
     add("--samples", metavar="IN.npz", help="check on these inputs instead of random ones")
     add("--tolerance", type=float, help="the largest absolute difference to allow")
@@ -64,25 +63,7 @@ def make_parser() -> ArgumentParser:
     add("model", metavar="CASE_OR_MODEL")
     add("-o", "--output", required=True, metavar="PAGE.html")
     add("--target", metavar="T", help="the target to show first")
-    add("--shape", action="append", default=[], type=_shape, metavar="x=1,30,14")
-    add("--value", action="append", default=[], type=_value, metavar="sr=16000")
+    add("--shape", action="append", default=[], metavar="x=1,30,14")
+    add("--value", action="append", default=[], metavar="sr=16000")
     add("--weights", action="store_true", help="put the model's weights in the page")
     return parser
-
-
-def _shape(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")
-    if not name or not all(size.strip().isdecimal() for size in sizes.split(",")):
-        raise ArgumentTypeError(f"{text!r} is not a name and sizes. Write it as x=1,30,14")
-    return name, [int(size) for size in sizes.split(",")]
-
-
-def _value(text: str) -> tuple[str, Any]:
-    name, _, numbers = text.rpartition("=")
-    try:
-        listed = json.loads(f"[{numbers.lower()}]")
-    except ValueError:
-        listed = []
-    if not (name and listed):
-        raise ArgumentTypeError(f"{text!r} is not a name and numbers. Write it as sr=16000")
-    return name, listed[0] if len(listed) == 1 else listed

@@ -10,6 +10,7 @@ import numpy as np
 
 import rnn_edge_lab as library
 
+from ..assignments import parse_shapes, parse_values
 from ..check import check_all
 from ..errors import LabError, first_line
 from ..explain import MAX_TEXT_CHARACTERS
@@ -39,8 +40,8 @@ def fix(options: Namespace) -> int:
     repair = library.fix(
         options.model,
         options.target,
-        dict(options.shape),
-        dict(options.value),
+        parse_shapes(options.shape),
+        parse_values(options.value),
         options.stream,
         samples=_arrays(options.samples),
         tolerance=options.tolerance,
@@ -82,8 +83,8 @@ def embed(options: Namespace) -> int:
         options.model,
         options.output,
         target=options.target,
-        shapes=dict(options.shape),
-        values=dict(options.value),
+        shapes=parse_shapes(options.shape),
+        values=parse_values(options.value),
         weights=options.weights,
     )
     print(f"Wrote {options.output}. Put it beside your page and paste this:\n\n{snippet}")
@@ -94,7 +95,7 @@ def _arrays(path: str | None) -> Feed | None:
     if path is None:
         return None
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as arrays:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return dict(arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise LabError(

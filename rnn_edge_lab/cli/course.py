@@ -32,6 +32,7 @@ def install_course(folder: Path) -> list[str]:
     """Copy the files that are missing. Returns what to tell the learner."""
     added, newer = [], []
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         handed_out = _read_record(folder / _RECORD)
         for name, content in course_files().items():
             path, digest = folder / name, hashlib.sha256(content).hexdigest()

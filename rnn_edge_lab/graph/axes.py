@@ -27,7 +27,7 @@ def trail_from(
                 trail |= {outer: trail[inner] for outer, inner in pairs if inner in trail}
             continue
         for position, value in enumerate(node.inputs):
-            if value in trail and trail[value].index < len(sizes(value)):
+            if value in trail and trail[value].place < len(sizes(value)):
                 axes = follow(graph, node, position, trail[value]).outputs
                 for output, axis in zip(node.outputs, axes, strict=False):
                     if axis is not None:
@@ -85,9 +85,9 @@ def axes_with_role(graph: Analysis, role: str) -> dict[ir.Value, int]:
 def _arrivals(graph: Analysis, trail: Trail) -> Iterator[str]:
     for layer in graph.layers:
         for value in (layer.x, layer.initial_h, layer.initial_c):
-            if value in trail and trail[value].index == layer.batch_axis:
+            if value in trail and trail[value].place == layer.batch_axis:
                 yield "batch"
         if layer.sequence_lens in trail:
             yield "batch"
-        if layer.x in trail and trail[layer.x].index == layer.time_axis:
+        if layer.x in trail and trail[layer.x].place == layer.time_axis:
             yield "time"

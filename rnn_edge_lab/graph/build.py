@@ -41,7 +41,7 @@ class Builder:
     def constant(self, array: Array, name: str) -> ir.Value:
         name = self.fresh(self.prefix + name)
         tensor = ir.tensor(np.array(array, order="C"), name=name)
-        value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+        value = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
         self.model.graph.register_initializer(value)
         return value
 

@@ -21,7 +21,7 @@ ELEMENTWISE = frozenset(
 class Axis(NamedTuple):
     """A followed axis. After a Reshape it can be a part of a longer one: B*T holds T."""
 
-    index: int
+    place: int
     length: int
     outer: int = 1  # the length of the part before it: B in B*T
 
@@ -35,10 +35,10 @@ class Step(NamedTuple):
 
 def follow(graph: Analysis, node: ir.Node, position: int, axis: Axis) -> Step:
     op, before, after = node.op_type, sizes(node.inputs[position]), sizes(node.outputs[0])
-    rank, index = len(before), axis.index
+    rank, index = len(before), axis.place
 
     def moved(new: int | None, mixes: bool = False) -> Step:
-        kept = None if new is None or not 0 <= new < len(after) else axis._replace(index=new)
+        kept = None if new is None or not 0 <= new < len(after) else axis._replace(place=new)
         return Step([kept] * len(node.outputs), mixes)
 
     if op in RECURRENT:
@@ -79,11 +79,11 @@ def follow(graph: Analysis, node: ir.Node, position: int, axis: Axis) -> Step:
 
 def _through_layer(layer: Recurrent, position: int, axis: Axis) -> Step:
     places: list[int | None] = [None, None, None]  # in Y, Y_h and Y_c
-    if position == 0 and axis.index == layer.time_axis:
+    if position == 0 and axis.place == layer.time_axis:
         places[0] = layer.time_axis
-    elif position in (0, 5, 6) and axis.index == layer.batch_axis:
+    elif position in (0, 5, 6) and axis.place == layer.batch_axis:
         places = [0, 0, 0] if layer.batch_first else [2, 1, 1]
-    return Step([None if p is None else axis._replace(index=p) for p in places], mixes=True)
+    return Step([None if p is None else axis._replace(place=p) for p in places], mixes=True)
 
 
 def _through_reshape(graph: Analysis, node: ir.Node, axis: Axis) -> Axis | None:
@@ -91,18 +91,18 @@ def _through_reshape(graph: Analysis, node: ir.Node, axis: Axis) -> Axis | None:
     listed = graph.integers(node, "axes", 1) if "queeze" in node.op_type else None
     if listed and node.op_type == "Unsqueeze":
         kept = [i for i in range(len(after)) if i not in listed and i - len(after) not in listed]
-        return axis._replace(index=kept[axis.index]) if axis.index < len(kept) else None
+        return axis._replace(place=kept[axis.place]) if axis.place < len(kept) else None
     if listed:
         kept = [i for i in range(len(before)) if i not in listed and i - len(before) not in listed]
-        return axis._replace(index=kept.index(axis.index)) if axis.index in kept else None
+        return axis._replace(place=kept.index(axis.place)) if axis.place in kept else None
     # Reshape keeps the order of the numbers, so the axis stays behind the same count of them.
-    ahead = math.prod(before[: axis.index]) * axis.outer
+    ahead = math.prod(before[: axis.place]) * axis.outer
     if axis.length == 1:  # several axes of length 1 fit; take the one at the same place among them
         old, new = (
             [i for i, n in enumerate(shape) if n == 1 and math.prod(shape[:i]) == ahead]
             for shape in (before, after)
         )
-        place = old.index(axis.index) if axis.index in old else 0
+        place = old.index(axis.place) if axis.place in old else 0
         return Axis(new[min(place, len(new) - 1)], 1) if new else None
     for index in range(len(after)):
         start, end = math.prod(after[:index]), math.prod(after[: index + 1])

@@ -29,7 +29,7 @@ class Inference:
         """A type and shape per output. Raises InferenceError when the inputs do not fit."""
         small = {
             value: self._constants[value]
-            for value in node.inputs
+            for value in filter(None, node.inputs)
             if value in self._constants and self._constants[value].size <= _SMALL
         }
         question = (

@@ -1,6 +1,8 @@
 """Turn a path, bytes or a ModelProto into a private copy, or say why that is impossible."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -9,14 +11,34 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 from onnx_ir.passes import common
 
-from ..errors import LabError, first_line
+from ..errors import LabError, first_line, naming
 
 Model = str | os.PathLike[str] | bytes | onnx.ModelProto
 
 MAX_FILE_BYTES = 256 * 2**20
 
 
-def read(model: Model) -> onnx.ModelProto:
+@contextmanager
+def opened(model: Model) -> Iterator[onnx.ModelProto]:
+    """A copy to work on. Errors name the file, and a crash on an invalid graph says what is wrong.
+
+    ONNX's checker is not asked first, because it refuses some files that run well.
+    """
+    with naming(model):
+        proto = _read(model)
+        try:
+            yield proto
+        except LabError:
+            raise
+        except Exception:
+            try:
+                onnx.checker.check_model(proto, full_check=True)
+            except Exception as error:
+                raise damaged(first_line(error)) from None
+            raise
+
+
+def _read(model: Model) -> onnx.ModelProto:
     """A copy of the model with all its weights inside."""
     folder = None
     if isinstance(model, onnx.ModelProto):
@@ -57,6 +79,10 @@ def to_ir(proto: onnx.ModelProto) -> ir.Model:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     if "" not in model.opset_imports:
         raise damaged("it names no ONNX opset")
+    names = [*model.opset_imports, *ir.convenience.create_value_mapping(model.graph)]
+    names += [text for node in model.graph.all_nodes() for text in (node.name, node.op_type)]
+    if any(isinstance(name, bytes) for name in [model.graph.name, *names]):
+        raise damaged("a name in it is not UTF-8 text")
     taken = set()
     for index, node in enumerate(model.graph.all_nodes()):
         if not node.name or node.name in taken:

@@ -75,7 +75,10 @@ def _older_form(graph: Analysis, node: ir.Node, opset: int) -> tuple[int, dict[s
         settings[name] = np.where(axes < 0, axes + rank, axes).tolist()
     for name in settings.keys() - old.attributes.keys():
         default = new.attributes[name].default_value
-        if not default.type or attribute(node, name) != ir.from_proto(default).value:
+        if (
+            not default.type
+            or attribute(node, name) != ir.serde.deserialize_attribute(default).value
+        ):
             return None
         del settings[name]
     return min(len(node.inputs), old.max_input), settings

@@ -77,7 +77,7 @@ def set_input_shapes(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> No
     """Give inputs new shapes and forget all the others, which followed from the old ones."""
     for value in model.graph.inputs:
         if value.name in shapes:
-            value.shape = ir.Shape(shapes[value.name])
+            value.shape = ir.Shape(shapes[name_of(value)])
     for node in model.graph.all_nodes():
         for value in node.outputs:
             value.shape = None

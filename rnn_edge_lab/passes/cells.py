@@ -79,8 +79,9 @@ class Cell:
 
     def step(self, from_x: ir.Value, state: Sequence[ir.Value]) -> list[ir.Value]:
         """The next state. `from_x` is this step's input, already multiplied by W."""
-        equations = {"LSTM": self._lstm, "GRU": self._gru, "RNN": self._rnn}[self.layer.op]
-        return equations(from_x, *state)
+        if self.layer.op == "LSTM":
+            return self._lstm(from_x, *state)
+        return (self._gru if self.layer.op == "GRU" else self._rnn)(from_x, *state)
 
     def _rnn(self, from_x: ir.Value, h: ir.Value) -> list[ir.Value]:
         return [self._gate(0, self.build.op("Add", from_x, self._times_r(h)))]

@@ -41,10 +41,10 @@ def choose_shapes(model: ir.Model, shapes: Shapes, time_length: int | None = Non
 
     With `time_length`, a dynamic time axis gets that length.
     """
-    for name, shape in shapes.items():
-        if not isinstance(shape, Sequence) or not all(isinstance(n, Integral) for n in shape):
+    for name, given in shapes.items():
+        if not isinstance(given, Sequence) or not all(isinstance(n, Integral) for n in given):
             raise LabError(f"The shape of {name!r} must be whole numbers, such as (1, 30, 14).")
-        require_fit(_input(model, name), shape)
+        require_fit(_input(model, name), given)
     shapes = {name: [int(size) for size in shape] for name, shape in shapes.items()}
     open_axes = [key for key in dynamic_axes(model) if time_length or key[0] not in shapes]
     roles = probed_roles(model, shapes) if open_axes else {}
@@ -103,7 +103,7 @@ def _input(model: ir.Model, name: str) -> ir.Value:
     return inputs[name]
 
 
-def _sizes_by_symbol(model: ir.Model, shapes: Shapes, roles: Roles) -> dict[str | None, int]:
+def _sizes_by_symbol(model: ir.Model, shapes: Shapes, roles: Roles) -> dict[Any, int]:
     """Axes that share a name share a size."""
     symbols = {
         (name_of(value), axis): size.value
@@ -113,7 +113,7 @@ def _sizes_by_symbol(model: ir.Model, shapes: Shapes, roles: Roles) -> dict[str 
     }
     batches = {symbol: 1 for key, symbol in symbols.items() if roles.get(key) == "batch"}
     given = {symbol: shapes[name][a] for (name, a), symbol in symbols.items() if name in shapes}
-    return batches | given
+    return {**batches, **given}
 
 
 def _measure_missing_shapes(graph: Analysis) -> bool:

@@ -188,9 +188,7 @@ def _pair_with_output(
         raise cannot_stream(slots[0].layer.node, f"uses only part of {value.name!r}, or shares it")
     back = np.argsort(places)
     expected = np.concatenate([seen[finals[index]] for index in order], None)[back].reshape(shape)
-    matches = [
-        o for o in graph.model.graph.outputs if np.array_equal(seen.get(name_of(o)), expected)
-    ]
+    matches = [o for o in graph.model.graph.outputs if np.array_equal(seen[name_of(o)], expected)]
     if matches:  # at one step the sequence output equals the final state; prefer the state
         states = [o for o in matches if slots[0].final in graph.ancestors(o, MOVES)]
         return _zero_state(value, (states or matches)[0])

@@ -49,10 +49,10 @@ class Timeline:
 
     def time_axes(self) -> dict[str, int]:
         ends = [*self.graph.inputs, *self.graph.model.graph.outputs]
-        return {name_of(value): self.trail[value].index for value in ends if value in self.trail}
+        return {name_of(value): self.trail[value].place for value in ends if value in self.trail}
 
     def _is_whole(self, value: ir.Value) -> bool:
-        return sizes(value)[self.trail[value].index] == self.length
+        return sizes(value)[self.trail[value].place] == self.length
 
     def _admit(self, node: ir.Node, timed: list[int]) -> None:
         if any(self.trail[operand(node, index)].length != self.length for index in timed):
@@ -72,7 +72,7 @@ class Timeline:
                 raise cannot_stream(node, "has an operand with a value for each step of the window")
 
     def _admit_layer(self, layer: Recurrent, timed: list[int]) -> None:
-        if timed != [0] or self.trail[layer.x].index != layer.time_axis:
+        if timed != [0] or self.trail[layer.x].place != layer.time_axis:
             raise cannot_stream(layer.node, "does not step along the input's time axis")
         if layer.direction != "forward":
             raise cannot_stream(layer.node, f"is {layer.direction}, so it needs future steps")
@@ -86,7 +86,7 @@ class Timeline:
     def _takes_last_step(self, node: ir.Node) -> bool:
         if node.op_type not in ("Gather", "Slice") or not self._is_whole(operand(node)):
             return False
-        axis, steps = self.trail[operand(node)].index, range(self.length)
+        axis, steps = self.trail[operand(node)].place, range(self.length)
         if node.op_type == "Slice":
             kept = (self.graph.slice_bounds(node) or {}).get(axis, slice(0))
             return list(steps[kept]) == [steps[-1]] and (self.length > 1 or kept.start < 0)
@@ -104,7 +104,7 @@ class Timeline:
         result = node.outputs[0]
         if result not in self.trail or node.op_type not in {*ELEMENTWISE, "Concat"} - {"Expand"}:
             return False
-        from_end = self.trail[result].index - len(sizes(result))
+        from_end = self.trail[result].place - len(sizes(result))
         others = [sizes(value) for value in node.inputs if value not in self.trail]
         return any(len(shape) >= -from_end and shape[from_end] > 1 for shape in others)
 
@@ -137,11 +137,11 @@ class Timeline:
         return node.op_type in ("Squeeze", "Flatten") and not self.graph.integers(node, "axes", 1)
 
     def _shape_at(self, value: ir.Value, length: int) -> list[int]:
-        index = self.trail[value].index
+        index = self.trail[value].place
         return [n // self.length * length if i == index else n for i, n in enumerate(sizes(value))]
 
     def _resize_slice(self, build: Builder, node: ir.Node, shape: list[int]) -> None:
-        bounds, axis = self.graph.slice_bounds(node) or {}, self.trail[operand(node)].index
+        bounds, axis = self.graph.slice_bounds(node) or {}, self.trail[operand(node)].place
         if axis in bounds:
             bounds[axis] = slice(-1, None) if node in self.last_steps else slice(None)
             kept = {each: range(shape[each])[bound] for each, bound in bounds.items()}

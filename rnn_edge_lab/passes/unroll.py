@@ -54,7 +54,7 @@ class _Unrolling:
         self.bias = np.zeros((layer.directions, 2 * self.width), self.w.dtype)
         if layer.bias is not None:
             self.bias = self._known(layer.bias, "bias", (2 * self.width,))
-        self.peepholes = layer.peepholes and self._known(layer.peepholes, "peepholes")
+        self.peepholes = self._known(layer.peepholes, "peepholes") if layer.peepholes else None
         self.lengths = np.full(self.batch, self.steps)
         if layer.sequence_lens is not None:
             self.lengths = self._known(layer.sequence_lens, "sequence_lens")

@@ -15,7 +15,7 @@ def _made_by(value: ir.Value | None, op_type: str) -> bool:
     return node is not None and node.op_type == op_type
 
 
-@rule(_FROM_START, "05-encoder-decoder", repair="indices")
+@rule(_FROM_START, repair="indices")
 def negative_index(graph: Analysis, _: Settings) -> Hits:
     """The runtime reads the index as unsigned and fills the result with zeros. Nothing fails,
     but a Linear layer after it returns only its bias."""

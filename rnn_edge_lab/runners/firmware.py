@@ -4,8 +4,10 @@ import math
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -70,7 +72,9 @@ def _anonymous(model: ir.Model) -> onnx.ModelProto:
     """The generator copies names and notes into the C, where `*/` would end a comment."""
     graphs = [model.graph, *model.graph.subgraphs()]
     values = [ir.convenience.create_value_mapping(g, include_subgraphs=False) for g in graphs]
-    named = chain(graphs, model.graph.all_nodes(), *(each.values() for each in values))
+    named: Iterable[Any] = chain(
+        graphs, model.graph.all_nodes(), *(each.values() for each in values)
+    )
     for index, item in enumerate(list(named)):
         item.name, item.doc_string = f"n{index}_{c_name(item.name or '')[-24:]}", None
         item.metadata_props.clear()

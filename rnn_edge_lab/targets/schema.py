@@ -74,7 +74,7 @@ def _check_keys(
             raise LabError(f"Key '{place}{key}' is missing. Add it.")
 
 
-def _is_a(value: Any, kind: type) -> bool:
+def _is_a(value: Any, kind: Any) -> bool:
     if type(value) is not kind:
         return kind is object
     if kind is list:

@@ -35,7 +35,7 @@ def st_cost(graph: Analysis) -> dict[str, Any]:
         op, values = node.op_type, math.prod(sizes(node.outputs[0]))
         if op in RECURRENT or (op in MOVES and op != "Gather"):
             continue
-        constants |= {value for value in node.inputs if value in graph.constants}
+        constants |= {value for value in node.inputs if value and value in graph.constants}
         if op == "Gather":
             continue
         read = sum(math.prod(sizes(value)) for value in node.inputs if value in graph.data)
@@ -49,7 +49,7 @@ def st_cost(graph: Analysis) -> dict[str, Any]:
             macc += values
         else:
             uncounted.add(op)
-    weights += sum(graph.constants[value].size for value in constants if value)
+    weights += sum(graph.constants[value].size for value in constants)
     cost = {
         "macc": macc,
         "weight_bytes": weights * _BYTES,

@@ -1,0 +1,178 @@
+"""Exercises on what is inside a layer: its weights, and one step of it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import permutations
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ..export import export
+from .exercise import Wrong, exercise
+from .judging import Mistakes, call, require_same
+
+_SIZES = ((3, 5, 2), (6, 2, 3), (1, 4, 1))  # features, hidden, batch
+_STEPS = 6
+
+
+def _exported_weights(lstm: nn.LSTM) -> list[Any]:
+    """W, R and B, as PyTorch's exporter wrote them."""
+    graph = export(lstm, torch.randn(2, 1, lstm.input_size)).graph
+    stored = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    return [stored[name] for name in next(n for n in graph.node if n.op_type == "LSTM").input[1:4]]
+
+
+@exercise(
+    (0, 1),
+    "Open the LSTM node in Netron and compare its shapes with the layer's sizes.",
+    "Each array starts with one axis for the direction, and stacks four gates on the next.",
+    "W is (1, 4 * hidden, features). B holds two biases, one after the other.",
+)
+def weight_shapes(answer: Any) -> str:
+    for features, hidden, _ in _SIZES:
+        shapes = [tuple(shape) for shape in call(answer, features, hidden)]
+        if len(shapes) != 3:
+            raise Wrong("Return three shapes: those of W, R and B.")
+        real = [array.shape for array in _exported_weights(nn.LSTM(features, hidden))]
+        for name, got, wanted in zip("WRB", shapes, real, strict=True):
+            mistakes = {
+                wanted[1:]: "The direction axis is missing.",
+                (1, 4 * hidden): "A bias is lost: PyTorch has two, and B holds both.",
+                (1, hidden, *wanted[2:]): "That is one gate, and an LSTM has four.",
+            }
+            if got != wanted:
+                said = f"For LSTM({features}, {hidden}), {name} is not {got}."
+                raise Wrong(f"{said} {mistakes.get(got, 'Look at the node in Netron.')}")
+    return "You can now read a layer's sizes off any LSTM node."
+
+
+@exercise(
+    (0, 2),
+    "The rows are four equal blocks. Only the order of the blocks changes.",
+    "`weights.chunk(4)` gives the blocks in PyTorch's order, and `torch.cat` joins blocks.",
+    "Name them `i, f, g, o`. ONNX wants the output gate second and the candidate last.",
+)
+def gate_order(answer: Any) -> str:
+    for features, hidden, _ in _SIZES:
+        lstm = nn.LSTM(features, hidden)
+        weights = lstm.weight_ih_l0.detach()
+        got = call(answer, weights.clone())
+        require_same(got, _exported_weights(lstm)[0][0], partial(_other_orders, weights))
+    return "That is what the exporter does to W, R and both biases."
+
+
+def _other_orders(weights: Tensor) -> Mistakes:
+    blocks = dict(zip("ifgo", weights.chunk(4), strict=True))
+    for order in permutations("ifgo"):
+        said = f"Gates swapped: you return {', '.join(order)}, and ONNX wants i, o, f, g."
+        yield said, torch.cat([blocks[gate] for gate in order])
+
+
+def _trace(step: Callable[..., Any], x: Tensor, state: list[Tensor], weights: list[Tensor]) -> Any:
+    """Each part of the state after every step."""
+    seen = []
+    for sample in x:
+        result = call(step, sample, *(each.clone() for each in (*state, *weights)))
+        got = list(result) if isinstance(result, tuple | list) else [result]
+        if [getattr(each, "shape", None) for each in got] != [each.shape for each in state]:
+            wanted = "h and c, each" if len(state) == 2 else "h,"
+            raise Wrong(f"Return {wanted} a tensor of shape {list(state[0].shape)}.")
+        seen.append(state := got)
+    return [torch.stack(part) for part in zip(*seen, strict=True)]
+
+
+def _judge_step(answer: Any, kind: type[nn.LSTMCell] | type[nn.GRUCell], slips: Any) -> None:
+    for features, hidden, batch in _SIZES:
+        cell, x = kind(features, hidden), torch.randn(_STEPS, batch, features)
+        weights = [each.detach() for each in cell.parameters()]
+        state = [torch.randn(batch, hidden) for _ in range(2 if kind is nn.LSTMCell else 1)]
+        right = partial(_with_torch, cell)
+        wrong = partial(_mistakes, right, slips, x, state, weights)
+        require_same(
+            _trace(answer, x, state, weights), _trace(right, x, state, weights), wrong, True
+        )
+
+
+def _with_torch(cell: nn.Module, x: Tensor, *rest: Tensor) -> Any:
+    """A step by PyTorch's own cell, with these weights."""
+    state = rest[:-4]
+    weights = dict(zip(dict(cell.named_parameters()), rest[-4:], strict=True))
+    return torch.func.functional_call(cell, weights, (x, state if len(state) == 2 else state[0]))
+
+
+def _mistakes(
+    right: Any, slips: Any, x: Tensor, state: list[Tensor], weights: list[Tensor]
+) -> Mistakes:
+    w_ih, w_hh, b_ih, b_hh = weights
+    for name, changed in _weight_slips(w_ih, w_hh, b_ih, b_hh):
+        yield name, _trace(right, x, state, changed)
+    for name, step in slips.items():
+        yield name, _trace(step, x, state, weights)
+
+
+def _weight_slips(w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_hh: Tensor) -> Iterator[Any]:
+    """Mistakes that equal the right step with other weights."""
+    yield "A bias is lost: b_hh is never added.", [w_ih, w_hh, b_ih, 0 * b_hh]
+    yield "A bias is lost: b_ih is never added.", [w_ih, w_hh, 0 * b_ih, b_hh]
+    yield "Both biases are lost.", [w_ih, w_hh, 0 * b_ih, 0 * b_hh]
+    yield "State not carried: h never reaches the gates.", [w_ih, 0 * w_hh, b_ih, b_hh]
+    gates = len(w_hh) // w_hh.shape[1]
+    names = "i, f, g, o" if gates == 4 else "r, z, n"
+    for order in permutations(range(gates)):
+        moved = [torch.cat([w.chunk(gates)[i] for i in order]) for w in (w_ih, w_hh, b_ih, b_hh)]
+        yield f"Gates swapped: PyTorch stacks them as {names}.", moved
+
+
+def _lstm_with(slip: str, x: Tensor, h: Tensor, c: Tensor, *w: Tensor) -> tuple[Tensor, Tensor]:
+    i, f, g, o = (x @ w[0].T + w[2] + h @ w[1].T + w[3]).chunk(4, 1)
+    candidate = g.sigmoid() if slip == "sigmoid" else g.tanh()
+    new = f.sigmoid() * c * (slip != "forgotten") + i.sigmoid() * candidate
+    h = o.sigmoid() * {"no tanh": new, "old c": c.tanh()}.get(slip, new.tanh())
+    return (new, h) if slip == "order" else (h, new)
+
+
+def _gru_with(slip: str, x: Tensor, h: Tensor, *w: Tensor) -> Tensor:
+    x_r, x_z, x_n = (x @ w[0].T + w[2]).chunk(3, 1)
+    h_r, h_z, h_n = (h @ w[1].T + w[3]).chunk(3, 1)
+    r, z = (x_r + h_r).sigmoid(), (x_z + h_z).sigmoid()
+    w_n, b_n = w[1].chunk(3)[2], w[3].chunk(3)[2]
+    resets = {"before": (r * h) @ w_n.T + b_n, "bias": r * (h_n - b_n) + b_n, "unused": h_n}
+    n = (x_n + resets.get(slip, r * h_n)).tanh()
+    return h + z * (n - h) if slip == "blend" else n + z * (h - n)
+
+
+@exercise(
+    (3, 1),
+    "One sum gives all four gates: x through w_ih, h through w_hh, and both biases.",
+    "`.chunk(4, dim=1)` cuts that sum into i, f, g, o. Only g takes tanh; the rest take sigmoid.",
+    "The new c is `f * c + i * g`, and the new h is `o * tanh(c)` with that new c.",
+)
+def lstm_step(answer: Any) -> str:
+    slips = {
+        "State not carried: the old c is missing from the new one.": "forgotten",
+        "The new c needs a tanh before it meets the output gate.": "no tanh",
+        "h is made from the old c. Update c first.": "old c",
+        "The candidate g takes tanh, not sigmoid.": "sigmoid",
+        "You return c, h. The order is h, c.": "order",
+    }
+    _judge_step(answer, nn.LSTMCell, {said: partial(_lstm_with, s) for said, s in slips.items()})
+    return "Those few operators are all that an LSTM node stands for."
+
+
+@exercise(
+    (2, 2),
+    "Keep the two products apart, each with its own bias, and cut each into r, z, n.",
+    "r and z are the sigmoid of their two parts' sum. n treats its two parts differently.",
+    "`n = tanh(x_n + r * h_n)`, and the new state is `n + z * (h - n)`.",
+)
+def gru_step(answer: Any) -> str:
+    slips = {
+        "The reset gate is on the wrong side: PyTorch applies it after the product.": "before",
+        "The bias of h's product belongs inside the reset: r * (product + bias).": "bias",
+        "The reset gate is never used.": "unused",
+        "The update gate is the wrong way round: z = 1 keeps the old h.": "blend",
+    }
+    _judge_step(answer, nn.GRUCell, {said: partial(_gru_with, s) for said, s in slips.items()})
+    return "You can see why the two biases of a GRU cannot simply be added."

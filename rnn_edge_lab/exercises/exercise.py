@@ -1,0 +1,116 @@
+"""An exercise is a judge, some hints and a solution."""
+
+import ast
+import inspect
+import sysconfig
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import first_line
+from ..render.plots import Plot
+from .messages import Note, Result, Solution
+
+Judge = Callable[[Any], str]  # returns praise, or raises Wrong
+_NOT_THE_LEARNERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+)
+
+
+class Wrong(Exception):
+    def __init__(self, feedback: str, plot: Plot | None = None) -> None:
+        super().__init__(feedback)
+        self.plot = plot
+
+
+def tried(answer: Any) -> Any:
+    """A stub's gap is None, `...` or a NotImplementedError."""
+    if answer is None or answer is ...:
+        raise NotImplementedError
+    return answer
+
+
+class Exercise:
+    def __init__(
+        self, judge: Judge, place: tuple[int, int], hints: Sequence[str], given: Callable[[], Any]
+    ) -> None:
+        self.name = judge.__name__.replace("_", "-")
+        self.place = place  # the lesson's number, and the exercise's within it
+        self.status = "untried"
+        self._judge, self._hints, self._given, self._hints_given = judge, hints, given, 0
+
+    def __repr__(self) -> str:
+        return f"<exercise {self.name}: {self.status}>"
+
+    @cached_property
+    def given(self) -> Any:
+        """The model or data that the exercise is about, if it has any."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return self._given()
+
+    def check(self, answer: Any) -> Result:
+        """Never raises, whatever the answer is or does."""
+        try:
+            with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+                torch.manual_seed(1)
+                answer = answer.answer if isinstance(answer, Solution) else answer
+                result = Result("right", self._judge(tried(answer)))
+        except NotImplementedError:
+            result = Result("untried", "Fill in the gap and run the cell again. ex.hint() helps.")
+        except Wrong as mistake:
+            result = Result("wrong", str(mistake), mistake.plot)
+        except (Exception, SystemExit) as error:
+            result = Result("wrong", _crash(error))
+        self.status = result.status
+        return result
+
+    def hint(self) -> Note:
+        """The hints so far, and one more."""
+        self._hints_given = count = min(self._hints_given + 1, len(self._hints))
+        lines = (f"{number}. {hint}" for number, hint in enumerate(self._hints[:count], 1))
+        return Note(f"Hint {count} of {len(self._hints)}", "\n".join(lines))
+
+    def solution(self) -> Solution:
+        """Each is a file in solutions/ that defines `answer`. Its docstring says why it works."""
+        module = import_module(f".solutions.{self._judge.__name__}", __package__)
+        source = inspect.getsource(module)
+        code = "\n".join(source.splitlines()[ast.parse(source).body[0].end_lineno :]).strip()
+        return Solution(code, " ".join((module.__doc__ or "").split()), module.answer)
+
+
+EXERCISES: dict[str, Exercise] = {}
+
+
+def exercise(
+    place: tuple[int, int], *hints: str, given: Callable[[], Any] = lambda: None
+) -> Callable[[Judge], Judge]:
+    """Register a judge. Its name is the exercise's."""
+
+    def register(judge: Judge) -> Judge:
+        made = Exercise(judge, place, hints, given)
+        EXERCISES[made.name] = made
+        return judge
+
+    return register
+
+
+def _crash(error: BaseException) -> str:
+    cause: BaseException | None = error
+    while cause is not None:
+        frames = traceback.extract_tb(cause.__traceback__)
+        if own := [each for each in frames if not each.filename.startswith(_NOT_THE_LEARNERS)]:
+            where = f"Line {own[-1].lineno}, in {own[-1].name}: `{own[-1].line}`"
+            return f"Your code raised {type(cause).__name__}: {first_line(cause)}.\n{where}"
+        cause = cause.__cause__
+    return (
+        f"That answer could not be used ({type(error).__name__}: {first_line(error)}). "
+        "Compare it with what the exercise asks for."
+    )

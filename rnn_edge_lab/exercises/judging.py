@@ -1,0 +1,87 @@
+"""What the judges share: comparing numbers, and naming a mistake by the numbers that it gives."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves
+
+from ..check import check
+from ..export import export
+from ..graph.infer import Array
+from ..render.plots import Plot
+from .exercise import Wrong, tried
+
+Mistakes = Iterable[tuple[str, Any]]  # a mistake's name, and the result that it would give
+
+
+def call(answer: Any, *arguments: Any) -> Any:
+    if not callable(answer):
+        raise Wrong(f"Pass your function or class itself, not a {type(answer).__name__}.")
+    return tried(answer(*arguments))
+
+
+def arrays(result: Any) -> list[Array]:
+    leaves = [tried(leaf) for leaf in tree_leaves(result)]
+    return [np.asarray(x.detach() if torch.is_tensor(x) else x, float) for x in leaves]
+
+
+def same(got: Any, expected: Any) -> bool:
+    ours, theirs = arrays(expected), arrays(got)
+    return [x.shape for x in ours] == [x.shape for x in theirs] and all(
+        np.allclose(a, b, rtol=0, atol=1e-5) for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def require_same(
+    got: Any, expected: Any, mistakes: Callable[[], Mistakes] = list, over_time: bool = False
+) -> None:
+    """With `over_time`, axis 0 of the first array is time, and the feedback has a plot."""
+    if same(got, expected):
+        return
+    theirs, ours = arrays(got), arrays(expected)
+    named = next((name for name, result in mistakes() if same(got, result)), "")
+    shapes = [[list(x.shape) for x in each] for each in (theirs, ours)]
+    if shapes[0] != shapes[1]:
+        raise Wrong(f"{named} Your result has the shapes {shapes[0]}, not {shapes[1]}.".strip())
+    gaps = [np.nan_to_num(np.abs(a - b), nan=np.inf) for a, b in zip(theirs, ours, strict=True)]
+    feedback = f"{named} The numbers are off by up to {max(gap.max() for gap in gaps):.2g}.".strip()
+    if not over_time:
+        raise Wrong(feedback)
+    bad = np.max([gap.reshape(len(gap), -1).max(1) for gap in gaps], 0) > 1e-5
+    raise Wrong(f"{feedback} The first bad step is {bad.argmax() + 1}.", _plot(theirs[0], ours[0]))
+
+
+def _plot(got: Array, expected: Array) -> Plot:
+    figure = Plot(figsize=(5.5, 2), layout="constrained")
+    axes, steps = figure.subplots(), range(1, len(got) + 1)
+    axes.plot(steps, expected.reshape(len(got), -1)[:, 0], "o-", label="PyTorch")
+    axes.plot(steps, got.reshape(len(got), -1)[:, 0], "x--", label="yours")
+    axes.set(xlabel="step", ylabel="first value")
+    axes.legend()
+    return figure
+
+
+def rewritten(answer: Any, original: torch.nn.Module, *inputs: torch.Tensor) -> torch.nn.Module:
+    """The learner's module. It gets a copy, so that it cannot change what it is compared with."""
+    module = call(answer, copy.deepcopy(original))
+    if not isinstance(module, torch.nn.Module):
+        raise Wrong(f"Your answer makes a {type(module).__name__}. It should make an nn.Module.")
+    result = tried(module.eval()(*inputs))
+    if not same(call(answer, copy.deepcopy(original)).eval()(*inputs), result):
+        raise Wrong(
+            "Weights not copied: each module that you make gives other numbers, so a layer still "
+            "has its random start. Reuse the original's layer, or copy all its weights and biases."
+        )
+    return module
+
+
+def require_accepted(module: torch.nn.Module, inputs: Any, target: str, **options: Any) -> None:
+    report = check(export(module, inputs, **options), target)
+    for finding in report.findings:
+        raise Wrong(
+            f"The numbers are right, but {target} still objects with {finding.code} at "
+            f"`{finding.node}`. {finding.message}"
+        )

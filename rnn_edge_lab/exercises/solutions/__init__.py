@@ -1,0 +1,1 @@
+"""One file per exercise. Each defines `answer`, and its docstring says why that works."""

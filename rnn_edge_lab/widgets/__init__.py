@@ -1,0 +1,8 @@
+"""The notebook widgets. Python computes, and the JavaScript in static/ draws."""
+
+from .drift import DriftExplorer
+from .explorer import Explorer
+from .paste_box import PasteBox
+from .views import GraphView
+
+__all__ = ["DriftExplorer", "Explorer", "GraphView", "PasteBox"]

@@ -1,0 +1,50 @@
+"""Netron, packed from its installed package to run in a sandboxed frame with no server."""
+
+import base64
+import gzip
+import json
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+_MODULES = "view browser base grapher dagre onnx onnx-proto protobuf text zip"
+# Nothing may be fetched. frame.js also replaces Netron's update check and telemetry.
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'; "
+    "img-src data: blob:"
+)
+
+
+def static(*names: str) -> str:
+    return "\n".join((Path(__file__).with_name("static") / n).read_text("utf-8") for n in names)
+
+
+def packed(data: Any) -> str:
+    """JSON, compressed, as base64: safe inside any page. `unpack` in graph.js undoes it."""
+    return base64.b64encode(gzip.compress(json.dumps(data).encode(), mtime=0)).decode()
+
+
+@cache
+def bundle() -> str:
+    spec = find_spec("netron")
+    assert spec is not None and spec.origin is not None
+    folder = Path(spec.origin).parent
+
+    def read(name: str) -> str:
+        return (folder / name).read_text("utf-8")
+
+    files = {f"{name}.js": read(f"{name}.js") for name in _MODULES.split()}
+    operators = json.loads(read("onnx-metadata.json"))
+    files["onnx-metadata.json"] = json.dumps(
+        [{key: each[key] for key in each if key != "examples"} for each in operators]
+    )
+    page = re.sub(r'<link [^>]*>|<script [^>]*src="index.js"></script>', "", read("index.html"))
+    page = re.sub(
+        r'(<meta http-equiv="Content-Security-Policy" content=")[^"]*">',
+        lambda found: f'{found[1]}{POLICY}"><style>{read("grapher.css")}</style>',
+        page,
+    )
+    ours = f"<style>{static('frame.css')}</style><script>{static('frame.js')}</script>"
+    return packed({"files": files, "page": page.replace("</body>", f"{ours}</body>")})

@@ -1,0 +1,37 @@
+"""A box to paste a vendor's log into."""
+
+from typing import Any
+
+import ipywidgets as w
+
+from ..errors import LabError
+from ..explain import explain
+from ..render.html import styled
+from .views import Still
+
+
+class PasteBox(Still, w.VBox):
+    """Explains whatever is pasted into it. The text never leaves the kernel."""
+
+    def __init__(self, text: str = "") -> None:
+        self._answer = w.HTML()
+        self._box = w.Textarea(
+            description="Log",
+            placeholder="Paste the whole log, or only its last lines",
+            rows=5,
+            layout={"width": "auto"},
+            style={"description_width": "initial"},
+        )
+        super().__init__([self._box, self._answer])
+        self._box.observe(self._update, "value")
+        self._box.value = text
+
+    def _update(self, _change: Any) -> None:
+        text = self._box.value
+        try:
+            self._answer.value = styled("matches", explain(text)) if text.strip() else ""
+        except LabError as error:
+            self._answer.value = styled("problem", "Cannot explain this", str(error))
+
+    def _still(self) -> tuple[str, str]:
+        return "PasteBox", styled("still", "a box to paste your log into")

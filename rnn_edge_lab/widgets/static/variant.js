@@ -1,0 +1,61 @@
+// Shows one variant: before and after tabs, the graph, the report and the code to copy.
+// All HTML here was escaped by the templates in render/.
+
+class VariantView {
+  #variant = { sides: [] };
+  #problem = element("div");
+  #tabs = element("div", { className: "rel-tabs", role: "group", ariaLabel: "Graph to show" });
+  #busy = element("span", { className: "rel-busy", role: "status" });
+  #panel = element("div", { className: "rel-panel", tabIndex: 0, role: "region", ariaLabel: "Verdicts" });
+  #source = element("pre");
+  #copy = element("button", { type: "button", onclick: () => this.#copyCode() });
+  #code = element("details", { className: "rel rel-code" },
+    element("summary", {}, "Code for this variant"), this.#copy, this.#source);
+
+  constructor(netron, onSide = () => {}) {
+    this.onSide = onSide;
+    this.graph = new Graph(netron);
+    this.bar = element("div", { className: "rel-bar" }, this.#tabs, this.#busy);
+    this.body = element("div", { className: "rel-body" }, this.graph.root, this.#panel);
+    this.root = element("div", { className: "rel-variant" }, this.bar, this.#problem, this.body, this.#code);
+    // JupyterLab would take Enter, Space and the arrows for its own shortcuts.
+    this.root.dataset.lmSuppressShortcuts = "true";
+  }
+
+  show(variant) {
+    this.#variant = variant;
+    this.#problem.innerHTML = variant.problem ?? "";
+    this.#source.textContent = variant.code ?? "";
+    this.#copy.textContent = "Copy";
+    this.#code.hidden = !variant.code;
+    this.body.hidden = !variant.sides.length;
+    this.bar.hidden = this.#panel.hidden = variant.sides.some((side) => !side.html);
+    this.#tabs.replaceChildren(...variant.sides.map((side, index) => {
+      const onclick = () => { this.#open(index); this.onSide(index); };
+      return element("button", { type: "button", onclick }, side.label ?? "");
+    }));
+    this.#open(variant.sides.length - 1);
+  }
+
+  setBusy(text) {
+    this.#busy.textContent = text;
+    this.root.ariaBusy = String(Boolean(text));
+  }
+
+  #open(index) {
+    const side = this.#variant.sides[index];
+    [...this.#tabs.children].forEach((tab, each) => { tab.ariaPressed = String(each === index); });
+    this.#panel.innerHTML = side?.html ?? "";
+    this.graph.show(side);
+  }
+
+  async #copyCode() {
+    getSelection().selectAllChildren(this.#source);
+    try {
+      await navigator.clipboard.writeText(this.#source.textContent);
+      this.#copy.textContent = "Copied";
+    } catch {
+      this.#copy.textContent = "Selected: press Ctrl+C"; // the page may not use the clipboard
+    }
+  }
+}
