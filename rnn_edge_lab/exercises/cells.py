@@ -57,7 +57,7 @@ def weight_shapes(answer: Any) -> str:
 def gate_order(answer: Any) -> str:
     for features, hidden, _ in _SIZES:
         lstm = nn.LSTM(features, hidden)
-        weights = lstm.weight_ih_l0.detach()
+        weights = lstm.state_dict()["weight_ih_l0"]
         got = call(answer, weights.clone())
         require_same(got, _exported_weights(lstm)[0][0], partial(_other_orders, weights))
     return "That is what the exporter does to W, R and both biases."

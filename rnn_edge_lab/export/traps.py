@@ -82,7 +82,8 @@ def _in_the_graph(call: Call, graph: Analysis) -> Iterator[Trap]:
     for node in graph.find("Dropout"):
         if (training := graph.constant(input_at(node, 2))) is not None and training.any():
             yield Trap(f"The dropout at {node.name!r} is live. Pass it training=self.training.")
-    if any(isinstance(part, torch.nn.RNNBase) for part in parts) and not graph.layers:
+    has_rnn = any(isinstance(part, torch.nn.RNN) for part in parts)
+    if has_rnn and call.options.exporter == "dynamo" and not graph.layers:
         yield Trap(
             "The file has no recurrent node: the exporter unrolled the layer for this length. "
             "Use the TorchScript exporter to keep it, as --stream needs."

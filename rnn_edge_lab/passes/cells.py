@@ -91,7 +91,7 @@ class Cell:
         i, o, f, g = self._cut(op("Add", from_x, self._times_r(h)), 4)
         i, g = self._gate(0, self._peep(i, "i", c)), self._gate(1, g)
         if attribute(self.layer.node, "input_forget"):
-            c = self._blend(i, g, c)
+            c = op("Add", c, op("Mul", i, op("Sub", g, c)))  # f is 1 - i
         else:
             f = self._gate(0, self._peep(f, "f", c))
             c = op("Add", op("Mul", f, c), op("Mul", i, g))
@@ -106,10 +106,10 @@ class Cell:
         reset = self._times_r(op("Mul", r, h), 1) if self.reset_first else op("Mul", r, h_n[0])
         return [self._blend(z, h, self._gate(1, op("Add", x_n, reset)))]
 
-    def _blend(self, z: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
-        """z*a + (1-z)*b, written without the `1 - z` that an NPU may not run."""
+    def _blend(self, z: ir.Value, h: ir.Value, n: ir.Value) -> ir.Value:
+        """z*h + (1-z)*n. An NPU may not subtract from a constant, be it 1 or the first h."""
         op = self.build.op
-        return op("Add", b, op("Mul", z, op("Sub", a, b)))
+        return op("Sub", n, op("Mul", z, op("Sub", n, h)))
 
     def _times_r(self, h: ir.Value, part: int = 0) -> ir.Value:
         return self.build.op("Gemm", h, *self.products[part], transB=1)

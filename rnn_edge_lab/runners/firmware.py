@@ -19,7 +19,7 @@ from ..graph.values import dtype_of, name_of, sizes
 
 # Far more memory than a real part has, so that a model that fits none can still be measured.
 FLASH, FLASH_SIZE = 0x0800_0000, 64 * 2**20
-RAM, RAM_SIZE = 0x2000_0000, 64 * 2**20
+RAM, RAM_SIZE = 0x2000_0000, 16 * 2**20
 
 _LINKER_SCRIPT = f"""\
 MEMORY {{
@@ -52,7 +52,7 @@ def build(model: onnx.ModelProto, folder: Path) -> Path:
     (folder / "memory.ld").write_text(_LINKER_SCRIPT, "ascii")
     onnx.save(_anonymous(editable), folder / "model.onnx")
     _tool(_GENERATE, folder, "Generating C", "")
-    _tool(_COMPILE, folder, "Compiling", " The first build also makes a C library: 1 to 3 minutes.")
+    _tool(_COMPILE, folder, "Compiling", " A first build, or a long graph, takes 1 to 3 minutes.")
     return folder / "model.elf"
 
 

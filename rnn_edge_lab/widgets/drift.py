@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 
 from ..compare import compare
-from ..errors import LabError
+from ..errors import LabError, unknown_name
 from ..graph.load import Model
 from ..render.html import styled
 from .views import FIT, Still
@@ -19,13 +19,20 @@ class DriftExplorer(Still, w.VBox):
     """`calibrations` are sets of samples for int8, by name. The stream itself is always one."""
 
     def __init__(
-        self, model: Model, inputs: Any, calibrations: Mapping[str, Any] | None = None
+        self,
+        model: Model,
+        inputs: Any,
+        calibrations: Mapping[str, Any] | None = None,
+        *,
+        precision: str = "int8",
     ) -> None:
+        if precision not in _PRECISIONS:
+            raise unknown_name("precision", precision, _PRECISIONS)
         self._model, self._inputs = model, inputs
         self._samples = {**(calibrations or {}), "the stream itself": None}
         self._result = cache(self._compare)
         self._precision = w.Dropdown(
-            options=list(_PRECISIONS), value="int8", description="Precision", **FIT
+            options=list(_PRECISIONS), value=precision, description="Precision", **FIT
         )
         self._calibration = w.Dropdown(
             options=list(self._samples), description="Calibration", **FIT

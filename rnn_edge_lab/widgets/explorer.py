@@ -118,9 +118,8 @@ class Explorer(Still, w.VBox):
 
     def _still(self) -> tuple[str, str]:
         report = self._variant.sides[-1].report if self._variant.sides else None
-        case = self._variants.subject.case if self._variants else ""
         verdict = f": {report.verdict} by {report.target}" if report else ""
-        return f"Explorer{verdict}", styled("still", "the explorer", report, case)
+        return f"Explorer{verdict}", styled("still", "the explorer", report)
 
 
 def _widget_for(control: Control) -> w.Widget:

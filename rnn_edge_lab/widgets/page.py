@@ -14,7 +14,6 @@ import jinja2
 from ..errors import LabError
 from ..files import write_whole
 from ..render.html import STYLE
-from ..targets import TargetName
 from .controls import Control
 from .netron import POLICY, bundle, packed, static
 from .subjects import Subject, subject_of
@@ -26,18 +25,19 @@ def embed(
     path: str | os.PathLike[str],
     example_inputs: Any = None,
     *,
-    target: TargetName | None = None,
     shapes: Mapping[str, Any] | None = None,
     values: Mapping[str, Any] | None = None,
     weights: bool = False,
+    **options: Any,
 ) -> str:
     """Write the page for a case, an ONNX model, or a torch module with its example inputs.
 
-    Weights are left out unless `weights` is true. Returns the HTML that shows the page in docs.
+    Weights are left out unless `weights` is true. `options` are as for the Explorer, such as
+    `target`. Returns the HTML that shows the page in docs.
     """
     if Path(path).suffix.lower() not in (".html", ".htm") or not Path(path).parent.is_dir():
         raise LabError(f"Cannot write {path}. Name a .html file in an existing folder.")
-    subject = subject_of(case_name_or_model, example_inputs, {"target": target})
+    subject = subject_of(case_name_or_model, example_inputs, options)
     controls, variants = _offered(subject), Variants(subject, shapes, values)
     if not (first := variants({})).sides:
         raise LabError(first.problem)
@@ -71,10 +71,12 @@ def embed(
 
 
 def _offered(subject: Subject) -> list[Control]:
+    toggles = {c.name: c.choices for c in subject.controls if c.name in ("exporter", "repair")}
+    toggles |= subject.toggles
     return [
-        replace(c, choices=subject.toggles.get(c.name, c.choices))
+        replace(c, choices=usual if c.default in usual else (c.default, *usual))
         for c in subject.controls
-        if c.name in (*subject.toggles, "exporter", "repair")
+        if (usual := toggles.get(c.name))
     ]
 
 

@@ -27,7 +27,6 @@ class Exported:
 
 class Subject:
     title = "Your model"
-    case = ""
     controls: list[Control]
     toggles: Mapping[str, tuple[Any, ...]]  # the choices that a static page offers
 
@@ -92,7 +91,7 @@ class _Module(Subject):
 class _Case(Subject):
     def __init__(self, name: str, start: Mapping[str, Any]) -> None:
         self._thread = thread = cases.thread_of(name)
-        self.title = self.case = name
+        self.title = name
         checks = CHECK_CHOICES | (
             {"start_nodes": START_NODES} if "start_nodes" in thread.toggles else {}
         )
@@ -105,11 +104,11 @@ class _Case(Subject):
 
     def export(self, settings: Mapping[str, Any]) -> Exported:
         own = {key: settings[key] for key in self._thread.choices}
-        case = cases.load(self.case, **own)
+        case = cases.load(self.title, **own)
         options = {**case.export_options, **{key: settings[key] for key in EXPORT_CHOICES}}
         arguments = "".join(f", {key}={value!r}" for key, value in own.items())
         loading = (
-            f"case = lab.cases.load({self.case!r}{arguments})\n"
+            f"case = lab.cases.load({self.title!r}{arguments})\n"
             "module, example_inputs = case.module, case.example_inputs\n"
         )
         return _exported(case.module, case.example_inputs, options, loading)

@@ -1,0 +1,58 @@
+"""Set up .venv beside this file, then start the lab or test it. Needs only Python 3.11 or later.
+
+python run.py lab [DIR] [JUPYTERLAB FLAGS]
+python run.py test [PYTEST FLAGS]
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def python(*arguments: str, cwd: Path | None = ROOT) -> None:
+    if status := subprocess.call([PYTHON, *arguments], cwd=cwd):
+        sys.exit(status)
+
+
+def set_up(extras: str) -> None:
+    """Install, unless that was done since the requirements last changed."""
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    done = ENVIRONMENT / f"installed-{extras}-{hashlib.sha256(wanted).hexdigest()[:12]}"
+    if done.exists():
+        return
+    print("Installing into .venv. This takes a few minutes, once.", flush=True)
+    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    own_source = {"PIP_FIND_LINKS", "PIP_INDEX_URL"} & os.environ.keys()
+    if sys.platform == "linux" and not own_source:  # the usual torch brings gigabytes of CUDA
+        python("-m", "pip", "install", "-r", "binder/requirements.txt")
+    python("-m", "pip", "install", "-c", "constraints.txt", "-e", f".[{extras}]")
+    done.touch()
+
+
+def main(command: str = "", *rest: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("RNN Edge Lab needs Python 3.11 or later. Run this with a newer Python.")
+    if command == "lab":
+        set_up("all")
+        if os.name == "posix":  # so that Ctrl-C reaches JupyterLab alone
+            os.execv(PYTHON, [str(PYTHON), "-m", "rnn_edge_lab", "lab", *rest])
+        python("-m", "rnn_edge_lab", "lab", *rest, cwd=None)
+    elif command == "test":
+        set_up("all,dev")
+        python("tools/warm_up.py")
+        python("-m", "pytest", "-n", "2", "--dist", "loadfile", *rest)
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
