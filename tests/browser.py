@@ -63,12 +63,28 @@ def _listens(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def run_all_cells(page):
-    expect(
-        page.locator(".jp-NotebookPanel:visible .jp-Notebook-ExecutionIndicator")
-    ).to_have_attribute("data-status", "idle")
+def open_lesson(page, address, name):
+    page.goto(address.replace("?", f"lab/tree/notebooks/{name}.ipynb?reset&"))
+
+
+def run_all_cells(page, until):
+    """Returns the first element that matches `until`, scrolled into view."""
+    notebook = page.locator(".jp-NotebookPanel:visible")
+    kernel = notebook.locator(".jp-Notebook-ExecutionIndicator")
+    expect(kernel).to_have_attribute("data-status", "idle")
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    expect(kernel).to_have_attribute("data-status", "busy")
+    expect(kernel).to_have_attribute("data-status", "idle")
+    # JupyterLab renders only the cells near the viewport, so scroll as a reader would.
+    pane, found = notebook.locator(".jp-WindowedPanel-outer"), notebook.locator(until).first
+    for top in range(0, 20_000, 400):
+        pane.evaluate("(pane, top) => pane.scrollTo({top})", top)
+        page.wait_for_timeout(150)
+        if found.is_visible():
+            break
+    found.scroll_into_view_if_needed()
+    return found
 
 
 def graph_in(place):

@@ -52,14 +52,14 @@ class Inference:
         if not onnx.defs.has(node.op_type, version, node.domain):
             return unknown
         schema = onnx.defs.get_schema(node.op_type, version, node.domain)
-        proto = ir.to_proto(node)
+        proto = ir.serde.serialize_node(node)
         try:
             _verify(proto, self._opsets)
         except onnx.checker.ValidationError as error:
             raise damaged(f"node {node.name!r} is malformed ({first_line(error)})") from None
         if any(value.type is None for value in inputs):
             return unknown
-        types = {name_of(value): ir.to_proto(value).type for value in inputs}
+        types = {name_of(value): ir.serde.serialize_value(value).type for value in inputs}
         data = {name_of(v): onnx.numpy_helper.from_array(array) for v, array in small.items()}
         opsets = [onnx.helper.make_opsetid(*entry) for entry in self._opsets.items()]
         try:
@@ -86,7 +86,7 @@ class Inference:
 
         # Given a bare node, the evaluator would take it for one of the newest opset.
         outputs = [onnx.ValueInfoProto(name=value.name) for value in node.outputs if value.name]
-        graph = onnx.helper.make_graph([ir.to_proto(node)], "node", [], outputs)
+        graph = onnx.helper.make_graph([ir.serde.serialize_node(node)], "node", [], outputs)
         feed = {name_of(value): array for value, array in inputs.items()}
         try:
             with np.errstate(all="ignore"):

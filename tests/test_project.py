@@ -1,0 +1,99 @@
+"""The docs site, the Binder folder, the notebooks' size, and the direction of imports."""
+
+import ast
+import html
+import re
+import subprocess
+import sys
+from importlib.util import find_spec, resolve_name
+
+import nbformat
+import pytest
+from browser import chromium, expect, graph_in
+from helpers import ROOT, need
+
+import rnn_edge_lab as lab
+
+
+def test_the_docs_site(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    embeds = {path: path.read_text("utf-8") for path in tmp_path.glob("notebooks/*-[0-9]*.html")}
+    for name in lab.cases.NAMES:
+        (path,) = (path for path, text in embeds.items() if f"<title>RNN Edge Lab: {name}<" in text)
+        assert path.stat().st_size < 2_000_000
+    title = re.search(
+        r"<h1.*?>(.*)</h1>", (tmp_path / "errors/state-from-data.html").read_text("utf-8")
+    )
+    assert html.unescape(title[1]) == "AttributeError: attribute"
+    with chromium() as page:
+        for name in ("index", "errors/index", "targets/hailo-8", "notebooks/02-neural-art"):
+            page.goto((tmp_path / f"{name}.html").as_uri())
+        page.locator("iframe").first.scroll_into_view_if_needed()
+        explorer = page.frame_locator("iframe").first
+        expect(graph_in(explorer).locator("text.rel-error")).to_have_count(2)
+        explorer.get_by_label("Dynamic batch").uncheck()
+        expect(explorer.get_by_role("button", name="Before: unknown")).to_be_visible()
+        expect(graph_in(explorer).locator("text.rel-error")).to_have_count(0)
+
+
+def test_repo2docker_accepts_the_binder_folder():
+    if sys.platform == "win32":
+        pytest.skip("repo2docker does not run on Windows")
+    need(find_spec("repo2docker"), "repo2docker is not installed")
+    command = [
+        sys.executable,
+        "-m",
+        "repo2docker",
+        "--no-build",
+        "--user-id=1000",
+        "--user-name=learner",
+        ROOT,
+    ]
+    dockerfile = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    for step in ("py-3.12", "binder/requirements.txt", "binder/postBuild"):
+        assert step in dockerfile
+
+
+def test_notebooks_are_small_and_their_links_lead_somewhere():
+    for path in [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("exercises/*.ipynb")]:
+        notebook = nbformat.read(path, 4)
+        assert path.stat().st_size < 600_000
+        assert "widgets" not in notebook.metadata and "widget-view" not in path.read_text("utf-8")
+        links = re.findall(r"\]\((\S+\.ipynb)\)", " ".join(cell.source for cell in notebook.cells))
+        assert links and all((path.parent / link).exists() for link in links)
+
+
+# Each line may import itself and the lines above it.
+LAYERS = """
+errors
+files assignments
+graph
+rules runners
+targets passes
+render
+results
+check verify explain
+fix run
+compare
+export
+cases
+widgets exercises
+cli
+""".strip().splitlines()
+
+
+def test_imports_run_one_way():
+    rank = {name: number for number, line in enumerate(LAYERS) for name in line.split()}
+    for path in ROOT.glob("rnn_edge_lab/**/*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        if parts[1].startswith("__"):
+            continue
+        tree = ast.parse(path.read_text("utf-8"))
+        tree.body = [node for node in tree.body if not isinstance(node, ast.If)]  # TYPE_CHECKING
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                name = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                for room in name.split(".")[1:2] or [alias.name for alias in node.names]:
+                    assert room == parts[1] or rank[room] < rank[parts[1]], f"{path} imports {room}"
