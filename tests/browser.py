@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from helpers import need
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @contextlib.contextmanager

@@ -55,9 +55,8 @@ def test_as_a_plain_file(page_and_snippet):
 def test_two_share_a_page_and_one_is_in_a_closed_tab(page_and_snippet):
     path, snippet = page_and_snippet
     host = path.with_name("host.html")
-    host.write_text(
-        f"{snippet}<button onclick='tab.hidden = false'>Open</button><div id=tab hidden>{snippet}</div>"
-    )
+    tab = f"<button onclick='tab.hidden = false'>Open</button><div id=tab hidden>{snippet}</div>"
+    host.write_text(snippet + tab)
     with chromium() as page:
         page.goto(host.as_uri())
         assert_it_works(page.frame_locator("body > iframe"))

@@ -10,7 +10,8 @@ from .analysis import Analysis
 from .load import to_ir
 
 # Exporters put file paths and source lines in these, and a step model its initial state.
-_NOTES = {"doc_string", "metadata_props", "training_info", "functions"}
+# Netron refuses a file whose producer's name has letters that it does not expect.
+_NOTES = {"doc_string", "metadata_props", "training_info", "functions", "producer_name"}
 _MAX_SETTING_VALUES = 16  # small int64 tensors are shapes, axes and indices
 
 

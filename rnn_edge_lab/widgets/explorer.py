@@ -107,9 +107,9 @@ class Explorer(Still, w.VBox):
                 typed = parse_shapes(shapes.value.split()), parse_values(values.value.split())
                 self._given = (typed[0] or given[0], typed[1] or given[1])
                 for file in upload.value:
-                    self._open(bytes(file.content), None, self._options | self._settings())
+                    self._open(bytes(file["content"]), None, self._options | self._settings())
             except LabError as error:
-                title = ", ".join(file.name for file in upload.value) or "Bad input"
+                title = ", ".join(file["name"] for file in upload.value) or "Bad input"
                 self._show(Variant([], failed=title, problem=str(error)))
 
         for widget in (upload, shapes, values):

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-_MODULES = "view browser base grapher dagre onnx onnx-proto protobuf text zip"
+_MODULES = "view browser base grapher dagre onnx onnx-proto protobuf flatbuffers json text zip"
 # Nothing may be fetched. frame.js also replaces Netron's update check and telemetry.
 POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'; "

@@ -50,6 +50,8 @@ async function startNetron(files) {
   host.require = load;
   host.asset = async (name) => files[name];
   const view = new View(host);
+  const formats = view._modelFactoryService; // only the ONNX reader is packed
+  formats._factories = formats._factories.filter((each) => each.module === "./onnx");
   await view.start();
   return {
     open(bytes) {
