@@ -70,10 +70,11 @@ def open_lesson(page, address, name):
 def run_all_cells(page, until):
     """Returns the first element that matches `until`, scrolled into view."""
     notebook = page.locator(".jp-NotebookPanel:visible")
+    # The indicator also says idle before there is a kernel; the status bar does not.
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")
     kernel = notebook.locator(".jp-Notebook-ExecutionIndicator")
-    expect(kernel).to_have_attribute("data-status", "idle")
     page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
     expect(kernel).to_have_attribute("data-status", "busy")
     expect(kernel).to_have_attribute("data-status", "idle")
     # JupyterLab renders only the cells near the viewport, so scroll as a reader would.

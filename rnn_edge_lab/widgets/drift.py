@@ -10,7 +10,7 @@ from ..compare import compare
 from ..errors import LabError, unknown_name
 from ..graph.load import Model
 from ..render.html import styled
-from .views import FIT, Still
+from .views import FIT, OwnKeys, Still
 
 _PRECISIONS = {"float32": "onnxruntime", "fp16": "fp16", "int8": "int8"}
 
@@ -42,7 +42,7 @@ class DriftExplorer(Still, w.VBox):
         self._image = w.Image(format="png", layout={"max_width": "765px"})
         controls = [self._precision, self._calibration, self._reset]
         row = w.HBox([*controls, self._busy], layout={"flex_flow": "row wrap", "grid_gap": "0 1em"})
-        super().__init__([row, self._image, self._table])
+        super().__init__([row, self._image, self._table, OwnKeys()])
         for control in controls:
             control.observe(self._update, "value")
         self._update()

@@ -12,7 +12,7 @@ from ..render.html import fragment, styled
 from .controls import Control
 from .subjects import subject_of
 from .variants import Variant, Variants
-from .views import FIT, Still, VariantView
+from .views import FIT, OwnKeys, Still, VariantView
 
 
 class Explorer(Still, w.VBox):
@@ -40,7 +40,8 @@ class Explorer(Still, w.VBox):
         self._name = w.Text("model.onnx", description="File name", **FIT)
         save = w.Button(description="Save this graph")
         save.on_click(self._save)
-        self.children = [self._rows, self._view, _row("Save", self._name, save, self._said)]
+        saving = _row("Save", self._name, save, self._said)
+        self.children = [self._rows, self._view, saving, OwnKeys()]
         if model is None:
             self.children = [self._upload_row(), *self.children]
         else:

@@ -7,7 +7,7 @@ import ipywidgets as w
 from ..errors import LabError
 from ..explain import explain
 from ..render.html import styled
-from .views import Still
+from .views import OwnKeys, Still
 
 
 class PasteBox(Still, w.VBox):
@@ -22,7 +22,7 @@ class PasteBox(Still, w.VBox):
             layout={"width": "auto"},
             style={"description_width": "initial"},
         )
-        super().__init__([self._box, self._answer])
+        super().__init__([self._box, self._answer, OwnKeys()])
         self._box.observe(self._update, "value")
         self._box.value = text
 

@@ -33,6 +33,12 @@ class Still:
         }
 
 
+class OwnKeys(anywidget.AnyWidget):
+    """Invisible. The controls in the box that holds it can be worked by keyboard."""
+
+    _esm = static("keys.js")
+
+
 class VariantView(anywidget.AnyWidget):
     _esm = static("graph.js", "variant.js", "widget.js")
     _css = STYLE + static("variant.css")

@@ -18,8 +18,6 @@ class VariantView {
     this.bar = element("div", { className: "rel-bar" }, this.#tabs, this.#busy);
     this.body = element("div", { className: "rel-body" }, this.graph.root, this.#panel);
     this.root = element("div", { className: "rel-variant" }, this.bar, this.#problem, this.body, this.#code);
-    // JupyterLab would take Enter, Space and the arrows for its own shortcuts.
-    this.root.dataset.lmSuppressShortcuts = "true";
   }
 
   show(variant) {

@@ -7,6 +7,8 @@ export default {
     });
     model.on("change:variant", () => view.show(model.get("variant")));
     model.on("change:busy", () => view.setBusy(model.get("busy")));
+    // As in keys.js, for a view that stands alone.
+    el.addEventListener("focusin", ({ target }) => { target.dataset.lmSuppressShortcuts = "true"; });
     el.append(view.root);
     view.show(model.get("variant"));
     return () => view.graph.themeWatcher.disconnect();
