@@ -24,7 +24,7 @@ def pages(notebook: Path) -> Iterator[tuple[str, str | bytes]]:
     parts, code = [], []
     for number, cell in enumerate(cells):
         if cell.cell_type == "markdown":
-            parts.append(cell.source.replace(".ipynb)", ".md)"))
+            parts.append(cell.source)
             continue
         parts.append(f"```python\n{cell.source}\n```")
         if notebook.parent.name == "notebooks" and (found := _EMBEDDABLE.fullmatch(cell.source)):
