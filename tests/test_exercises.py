@@ -43,8 +43,8 @@ def test_every_stub_is_untried_in_its_notebook():
     for path in sorted(ROOT.glob("exercises/*.ipynb")):
         cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
         for cell in cells:
-            seen += re.findall(r'exercises\.get\("(.*?)"\)', cell.source)
             if "ex.check(" in cell.source:
+                seen += re.findall(r'exercises\.get\("(.*?)"\)', cell.source)
                 assert cell.outputs[-1].data["text/plain"].startswith("Not tried yet")
         assert cells[-1].outputs[0].data["text/plain"].startswith("0 of")
     assert seen == [each.name for each in ALL]
@@ -101,6 +101,12 @@ MISTAKES = [
     ("unchain", "first step", "out[:, -1].unsqueeze(1)", "out[:, :1]"),
     ("unchain", "That is c_n", "out[:, -1].unsqueeze(1)", "_[1]"),
     ("unchain", "chained-final-state", "out[:, -1].unsqueeze(1)", "_[0]"),
+    ("unchain", "second bug", "unsqueeze(1)", "unsqueeze(0)"),
+    ("one-step-per-call", "change places", "(h), h, c", "(h), c, h"),
+    ("get-it-through", "device's window", "1, 25,", "1, 20,"),
+    ("round-to-int8", "wraps round", "(q - ", "(q.astype(np.int8) - "),
+    ("pick-calibration", "run of samples", "return max", "return recording[::10].clip(-1, 1)  #"),
+    ("pick-calibration", "too narrow", "return max", "return recording[400:600]  #"),
     ("unroll-by-hand", "Weights not copied", "self.cell.load_state_dict", "dict"),
     ("unroll-by-hand", "State not carried", "x[t], state", "x[t]"),
     ("unroll-by-hand", "bias is lost", *NO_BIAS),

@@ -51,9 +51,10 @@ def test_repo2docker_accepts_the_binder_folder():
         "--user-name=learner",
         ROOT,
     ]
-    dockerfile = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    for step in ("py-3.12", "binder/requirements.txt", "binder/postBuild"):
-        assert step in dockerfile
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "python=3.12" in done.stdout + done.stderr
+    for step in ("binder/requirements.txt", "binder/postBuild"):
+        assert step in done.stdout
 
 
 def test_notebooks_are_small_and_their_links_lead_somewhere():

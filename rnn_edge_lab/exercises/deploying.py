@@ -64,7 +64,10 @@ def get_it_through(answer: Any) -> str:
             raise Wrong(f"st-cpu objects with {finding.code}. {finding.message}")
         if len(repaired.graph.input) > 1:
             raise Wrong("The gain is still an input. Make it a constant.")
+        shape = [axis.dim_value for axis in repaired.graph.input[0].type.tensor_type.shape.dim]
         x = torch.randn(1, 25, features)
+        if shape != list(x.shape):
+            raise Wrong(f"Your model takes {shape}, but the device's window is {list(x.shape)}.")
         got = OnnxRuntime(repaired)({repaired.graph.input[0].name: x.numpy()})
         require_same(list(got.values()), module(x, torch.tensor(0.5)))
     return "One static input is left, which is what firmware wants."
@@ -96,7 +99,10 @@ def target_file(answer: Any) -> str:
                 guess = " An inferred rule only warns." * (
                     wanted == "rejected" and bool(report.findings)
                 )
-                raise Wrong(f"The {kind.__name__} of {steps} steps is {report.verdict}.{guess}")
+                raise Wrong(
+                    f"The {kind.__name__} of {steps} steps is {report.verdict} by your target, "
+                    f"but {wanted} by the team's compiler.{guess}"
+                )
     return "Save that as acme.toml, and its path works wherever a target's name does."
 
 
@@ -166,11 +172,13 @@ def _rounding_mistakes(steps: Array, scale: float, zero: int) -> Mistakes:
     yield "That rounds down. Round to the nearest step.", back(np.floor(steps) + zero)
     yield "That cuts off the fraction. Round to the nearest step.", back(np.trunc(steps) + zero)
     yield "Nothing is rounded.", back(steps + zero)
+    stored = (steps.round() + zero).clip(-128, 127).astype(np.int8)
+    yield "Subtracting in int8 wraps round. Convert to float first.", (stored - zero) * scale
 
 
-def _recording() -> Array:
+def _recording(start: int = 800) -> Array:
     """A machine that idles, works for a while, and has one electrical glitch."""
-    signal, start = 0.03 * torch.randn(2000), int(torch.randint(500, 1000, ()))
+    signal = 0.03 * torch.randn(2000)
     signal[start : start + 500] += torch.sin(torch.arange(500) / 6)
     signal[start + int(torch.randint(20, 60, ()))] = 40
     return signal.numpy()
@@ -184,10 +192,10 @@ def _recording() -> Array:
     given=_recording,
 )
 def pick_calibration(answer: Any) -> str:
-    for hidden in (4, 9):
+    for hidden, start in ((4, 230), (9, 1310)):
         module = Wired(nn.GRU(1, hidden), lambda out, _: out)
         step = fix(export(module, torch.randn(2, 1, 1)), "portable", stream=True).model
-        picked = np.asarray(call(answer, _recording()), np.float32)
+        picked = np.asarray(call(answer, _recording(start)), np.float32)
         if picked.ndim != 1 or not 0 < len(picked) <= 200:
             raise Wrong(f"Return 1 to 200 samples in one axis, not the shape {picked.shape}.")
         work = np.sin(np.arange(300, dtype=np.float32) / 6)[:, None, None]
@@ -196,7 +204,9 @@ def pick_calibration(answer: Any) -> str:
         if times > 2.5:
             wide = "Ranges too wide: your samples hold the glitch, so each int8 step is coarse."
             narrow = "Ranges too narrow: your samples miss the machine's work, which is clipped."
-            said = wide if np.abs(picked).max() > 2 else narrow
+            jumps = "The input's range is right, but the state needs a run of samples to reach its."
+            peak = np.abs(picked).max()
+            said = wide if peak > 2 else jumps if peak > 0.8 else narrow
             raise Wrong(f"{said} The error is {times:.0f} times what it could be.", got.plot())
     return "Calibration data should reach the extremes of real work, and no further."
 

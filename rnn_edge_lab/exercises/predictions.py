@@ -11,6 +11,7 @@ from ..check import check
 from ..errors import Refused, unknown_name
 from ..export import export
 from ..fix import fix
+from ..results import Report
 from .exercise import Wrong, exercise, tried
 from .models import Classifier, Relay, Wired
 
@@ -30,11 +31,15 @@ def _judge_table(
 
 def _judge_verdicts(answer: Any, target: str, models: Mapping[str, onnx.ModelProto]) -> None:
     reports = {name: check(model, target) for name, model in models.items()}
-    truths = {
-        name: (report.verdict, next((f.message for f in report.findings), "No known rule objects."))
-        for name, report in reports.items()
-    }
+    truths = {name: (report.verdict, _reason(report)) for name, report in reports.items()}
     _judge_table(answer, truths, ("accepted", "rejected", "unknown"))
+
+
+def _reason(report: Report) -> str:
+    if not report.findings:
+        return "No known rule objects."
+    mild = "It has only a warning, which stops nothing. " * (report.verdict == "accepted")
+    return mild + report.findings[0].message
 
 
 def _classifier(kind: Any, steps: int, **settings: Any) -> onnx.ModelProto:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .exercise import exercise
-from .judging import Mistakes, call, require_accepted, require_same, rewritten
+from .exercise import Wrong, exercise
+from .judging import Mistakes, call, require_accepted, require_same, rewritten, same
 from .models import Chained, Classifier, Translator
 
 SIZES = ((3, 5, 4), (6, 2, 7))  # features, hidden, steps
@@ -27,6 +27,12 @@ def unchain(answer: Any) -> str:
         module = rewritten(answer, original, x)
         require_same(module(x), original(x), partial(_chain_mistakes, original, x))
         require_accepted(module, x, "st-cpu")
+        batch = torch.randn(3, steps, features)
+        if not same(module(batch), torch.cat([original(one) for one in batch.split(1)])):
+            raise Wrong(
+                "Right for one sample, but the lesson's second bug is still there: a batch is "
+                "read as time steps. The second LSTM wants (batch, 1, hidden)."
+            )
     return "The graph no longer reads a final state, and the weights are the same."
 
 
@@ -91,6 +97,12 @@ def _step_mistakes(original: Classifier, x: Tensor) -> Mistakes:
     alone = torch.stack([original(step) for step in x.split(1, 1)])
     yield f"{_NOT_CARRIED} Use h and c, and return the new ones.", alone
     yield _BIAS_LOST, original.head(_without_bias(original.rnn, x)[0][0, :, None])
+    state, crossed = None, []
+    for step in x.split(1, 1):
+        out, (h, c) = original.rnn(step, state)
+        state = (c, h)
+        crossed.append(original.head(out[:, 0]))
+    yield "h and c change places between calls. Return y, h, c.", torch.stack(crossed)
 
 
 @exercise(

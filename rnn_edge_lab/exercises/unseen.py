@@ -83,7 +83,10 @@ _THIRD = _Failure(BearingMonitor, "openvino-2020.4-cpu", _monitor_mistakes, opse
 )
 def unseen_pedometer(answer: Any) -> str:
     _FIRST.judge(answer)
-    return "The recurrent layer was innocent: two parts of one Split entered the same node."
+    return (
+        "The recurrent layer was innocent: two parts of one Split entered the same node. Slices "
+        "avoid that, and so does `chunk`, which this export writes as Slice nodes."
+    )
 
 
 @exercise(

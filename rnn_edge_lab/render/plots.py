@@ -35,7 +35,9 @@ def drift_figure(drift: "Drift") -> Plot:
         error.plot(np.maximum(errors, 1e-8), styles[index % 4], color=f"C{index + 2}")[0]
         for index, errors in enumerate(drift.errors.values())
     ]
-    error.set(xlabel="call", ylabel="largest error", yscale="log", ylim=(5e-9, None))
+    error.set(xlabel="call", ylabel="largest error", yscale="log")
+    top = 2 * error.get_ylim()[1]
+    error.set_ylim(top / 2000, top)  # a few decades, so that one exact call flattens nothing
     legend = error.legend(lines, list(drift.errors), loc="upper left", bbox_to_anchor=(1, 1))
     for name in legend.get_texts():
         name.set_parse_math(False)

@@ -6,7 +6,7 @@ from ..graph.analysis import Analysis
 from ..graph.values import input_at, operand
 from .rule import Hit, Hits, Settings, rule
 
-_FROM_START = "Count from the start, as in `out[:, T - 1]`. `fix` rewrites it."
+_FROM_START = "Count from the start, as in `out[:, 29]` for 30 steps. `fix` rewrites it."
 _OPEN_END = 2**31 - 1  # exporters write the largest int32 or int64 for "to the end"
 
 

@@ -98,7 +98,7 @@ def _final_state_repair(layer: Recurrent) -> str:
 
 
 @rule(
-    "Use the last step of the output sequence, `out[:, T - 1]`, which holds the same numbers as "
+    "Use the last step of the output sequence, `out[:, -1]`, which holds the same numbers as "
     "h_n. `fix` rewires it.",
     "01-chained-state",
 )
