@@ -25,6 +25,7 @@ def check_all(
         raise LabError(f"start_nodes is a list of names. Write [{start_nodes!r}].")
     with opened(model) as proto:
         graph = Analysis(to_ir(proto))
+        graph.require_sound_layers()
         return [report_on(graph, target, start_nodes) for target in loaded]
 
 

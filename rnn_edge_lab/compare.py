@@ -12,7 +12,7 @@ from .graph.states import Stream, stream_of
 from .render import Shown
 from .run import feeds_for, make_runner, require_runner
 from .runners import Runner
-from .runners.steps import run_steps, single_steps
+from .runners.steps import run_steps, single_steps, stacked
 
 if TYPE_CHECKING:
     from .render.plots import Plot
@@ -74,7 +74,7 @@ def _every_call(runner: Runner, feeds: list[Feed], stream: Stream, reset: bool) 
     if not stream.time_axes:  # each sample is one step of a single stream
         streams = [feeds]
     calls = [got for steps in streams for _, got in run_steps(runner, steps, stream, reset)]
-    return {name: np.stack([call[name] for call in calls]) for name in calls[0]}
+    return stacked(calls)
 
 
 def _metrics(expected: Array, got: Array) -> dict[str, float]:

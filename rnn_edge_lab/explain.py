@@ -12,10 +12,9 @@ from .targets.messages import fill, parts
 
 MAX_TEXT_CHARACTERS = 10_000_000
 _MAX_GAP = 300  # the longest name or number that a message may have between its fixed pieces
+_COLOURS = r"\x1b?\[[\d;]+m|\x1b\[[\d;]*[A-Za-z]"
 # Colour codes, the quoting marks of a forum or a mail, white space, and quotes of every kind.
-_NOISE = re.compile(
-    r"\x1b?\[[\d;]+m|\x1b\[[\d;]*[A-Za-z]|^[ >|│]+|[\s'\"`‘’‚“”„«»│\u200b\ufeff]", re.M
-)
+_NOISE = re.compile(_COLOURS + r"|^[ >|│]+|[\s'\"`‘’‚“”„«»│\0\u200b\ufeff]", re.M)
 
 
 def explain(text: str, *, targets: Sequence[TargetName] = NAMES) -> Matches:
@@ -33,11 +32,12 @@ def explain(text: str, *, targets: Sequence[TargetName] = NAMES) -> Matches:
         named = [(target, use) for target, use in uses if use.code == log]
         named.sort(key=lambda pair: not pair[1].message)
         return _distinct([_match(target, use, use.message, False) for target, use in named])
+    signed = {target for target in {target for target, _ in uses} if _is_named(target, text)}
     found = [
         (target, use, message, *seen)
         for target, use in uses
         for message in filter(None, (use.message, *use.also))
-        if (seen := _look_for(message, target, use, log))
+        if (seen := _look_for(message, use, log, target in signed))
     ]
     # A message that explains more of the log wins over one that shares only its generic line.
     best = [one for one in found if not any(one[3] < other[3] for other in found)]
@@ -53,14 +53,20 @@ def _bare(text: str) -> str:
     return _NOISE.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
-def _look_for(message: str, target: Target, use: Use, log: str) -> tuple[set[str], bool] | None:
+def _is_named(target: Target, text: str) -> bool:
+    """Whether one of the tool's signs begins a word: HailoRT does, and /home/mikhailov does not."""
+    plain = " ".join(re.sub(_COLOURS, "", text).casefold().split())
+    return any(re.search(f"(?<![a-z]){re.escape(s.casefold())}", plain) for s in target.signs)
+
+
+def _look_for(message: str, use: Use, log: str, signed: bool) -> tuple[set[str], bool] | None:
     """The parts of the message that the log has, and whether that is only a possible match."""
     present = [("…".join(p), generic) for p, generic in parts(message) if _holds(log, p)]
     if not present:
         return None
     clues = {clue for clue in use.clues if _bare(clue) in log}
-    signed = bool(clues) or any(_bare(sign) in log for sign in target.signs)
-    return {part for part, _ in present} | clues, not signed and all(g for _, g in present)
+    possible = not (signed or clues) and all(generic for _, generic in present)
+    return {part for part, _ in present} | clues, possible
 
 
 def _holds(log: str, pieces: list[str]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from .check import objections, report_on
-from .errors import LabError
+from .errors import LabError, Refused
 from .graph.analysis import Analysis
 from .graph.build import Builder
 from .graph.load import Model, opened, to_ir
@@ -23,7 +23,7 @@ from .passes.pin import Shapes, choose_shapes, fix_values, pin
 from .passes.reshapes import drop_allowzero
 from .passes.separate import separate_inputs
 from .passes.splits import split_to_slices
-from .passes.stream import make_step_model
+from .passes.stream import make_step_model, require_layers
 from .passes.time_first import put_time_first
 from .passes.unroll import unroll
 from .results import Repair
@@ -70,6 +70,9 @@ def fix(
         editable = to_ir(proto)
         fixed = fix_values(editable, values or {})
         steps = [f"Fixed the input {name!r} to a constant." for name in fixed]
+        if stream:
+            require_layers(editable.graph.all_nodes())
+        unpinned = editable.clone() if stream else editable
         before = {name_of(value): list(dims(value)) for value in editable.graph.inputs}
         chosen = choose_shapes(editable, shapes or {}, STREAM_STEPS if stream else None)
         if changed := [
@@ -77,12 +80,18 @@ def fix(
         ]:
             steps.append("Pinned the dynamic sizes." if stream else f"Pinned {', '.join(changed)}.")
         graph = pin(editable, chosen)
+        graph.require_sound_layers()
+        if stream and graph.conflicts and changed:
+            raise Refused(
+                f"The model cannot stream: at {dict(chosen)} its shapes do not fit "
+                f"({graph.conflicts[0]}). If it takes one length only, leave out --stream."
+            )
         original = Original(proto, graph, fixed, samples)
         if steps or stream or _wanted(graph, tool):
             graph = _folded(graph, steps)
         if stream:
             original.keep_window(graph)
-            count = len(make_step_model(graph).states)
+            count = len(make_step_model(graph, unpinned).states)
             steps.append(f"Made it take one step per call, with {count} state tensor(s) carried.")
             graph = _folded(Analysis(editable))
         graph = _repaired(graph, tool, steps)

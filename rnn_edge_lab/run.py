@@ -3,16 +3,17 @@
 import os
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 
 from .errors import LabError, unknown_name
 from .graph.analysis import Analysis
+from .graph.axes import dynamic_axes, probed_roles
 from .graph.build import Builder
-from .graph.feeds import Feed, random_feed, user_feeds
+from .graph.feeds import Feed, cut, random_feed, user_feeds
 from .graph.load import Model, opened, to_ir
 from .graph.states import stream_of
+from .graph.values import shape_text
 from .passes.fold import fold
 from .passes.pin import choose_shapes, pin
 from .passes.time_first import put_time_first
@@ -24,7 +25,7 @@ from .runners.fp16 import Float16
 from .runners.int8 import Int8, quantized
 from .runners.openvino import OpenVino
 from .runners.ort import OnnxRuntime
-from .runners.steps import run_steps, run_window, single_steps
+from .runners.steps import run_steps, run_window, single_steps, stacked
 
 RUNNERS = ("onnxruntime", "openvino", "cortex-m4", "fp16", "int8")
 
@@ -52,19 +53,13 @@ def run(
         feeds = feeds_for(proto, inputs)
         runner = make_runner(proto, on, feeds, calibration, keep_c)
         results = [run_window(runner, feed, stream_of(proto)) for feed in feeds]
-        outputs = results[0]
-        if len(results) > 1:
-            if len({tuple(array.shape for array in each.values()) for each in results}) > 1:
-                raise LabError("The samples give outputs of different shapes. Run each by itself.")
-            outputs = {name: np.stack([each[name] for each in results]) for name in outputs}
-        return Run(on, outputs, runner.cost)
+        return Run(on, stacked(results) if len(results) > 1 else results[0], runner.cost)
 
 
 def quantize(model: Model, calibration: Any) -> onnx.ModelProto:
     """The unrolled int8 model that the `int8` runner executes, to save or to run elsewhere."""
     with opened(model) as proto:
-        calls = _calls(proto, feeds_for(proto, calibration))
-        return quantized(_static(proto, calls[0], unrolled=True), calls)
+        return _quantized(proto, calibration)
 
 
 def require_runner(name: str) -> None:
@@ -77,10 +72,11 @@ def feeds_for(proto: onnx.ModelProto, given: Any) -> list[Feed]:
     if given is not None:
         return user_feeds(editable.graph.inputs, given, stream_of(proto))
     try:
-        return [random_feed(pin(editable, choose_shapes(editable, {})).inputs, seed=0)]
-    except LabError as error:
-        cause = str(error).partition(" Give its size")[0]
-        raise LabError(f"{cause} Give the inputs to run on (--inputs).") from None
+        shapes = choose_shapes(editable, {})
+    except LabError:
+        listed = ", ".join(f"{v.name!r} is {shape_text(v)}" for v in editable.graph.inputs)
+        raise LabError(f"A size is open ({listed}). Give inputs to run on (--inputs).") from None
+    return [random_feed(pin(editable, shapes).inputs, seed=0)]
 
 
 def make_runner(
@@ -93,13 +89,28 @@ def make_runner(
     if on == "onnxruntime":
         return OnnxRuntime(proto)
     if on == "int8":
-        int8 = Int8(quantize(proto, feeds if calibration is None else calibration))
+        int8 = Int8(_quantized(proto, feeds if calibration is None else calibration, feeds[0]))
         int8.cost["calibrated_on"] = "the inputs" if calibration is None else "the given samples"
         return int8
     static = _static(proto, _calls(proto, feeds[:1], 1)[0], unrolled=on == "fp16")
     if on == "cortex-m4":
         return CortexM4(static, keep_c)
     return Float16(static) if on == "fp16" else OpenVino(static)
+
+
+def _quantized(
+    proto: onnx.ModelProto, calibration: Any, like: Feed | None = None
+) -> onnx.ModelProto:
+    """For inputs of the shapes in `like`, or else for one calibration sample at batch 1."""
+    calls, editable = _calls(proto, feeds_for(proto, calibration)), to_ir(proto)
+    if open_axes := dynamic_axes(editable):
+        roles = probed_roles(editable)
+        for role in ("batch", "time"):
+            if axes := dict(key for key in open_axes if roles.get(key) == role):
+                name, axis = next(iter(axes.items()))
+                size = 1 if role == "batch" and not like else (like or calls[0])[name].shape[axis]
+                calls = [piece for call in calls for piece in cut(call, axes, size)]
+    return quantized(_static(proto, calls[0], unrolled=True), calls)
 
 
 def _calls(proto: onnx.ModelProto, feeds: list[Feed], most: int | None = None) -> list[Feed]:

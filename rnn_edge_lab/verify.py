@@ -16,7 +16,7 @@ from .graph.values import name_of, sizes
 from .passes.timeline import Timeline
 from .runners.difference import allowed_error, errors_by_output
 from .runners.ort import OnnxRuntime
-from .runners.steps import run_steps, run_window
+from .runners.steps import run_steps, run_window, single_steps
 
 RANDOM_INPUTS = 3
 STREAM_STEPS = 64
@@ -31,6 +31,7 @@ class Original:
         self._proto, self._fixed = proto, fixed
         self._inputs = [ir.val(name_of(v), v.dtype, sizes(v)) for v in pinned.inputs]
         self._samples = samples
+        self._takes_roots = bool(pinned.find("Log", "Sqrt", "Pow"))
         self._window: ir.Model | None = None
         if pinned.conflicts:  # shapes that do not fit: let onnxruntime say so before any rewrite
             self._call(random_feed(self._inputs, 0))
@@ -44,7 +45,7 @@ class Original:
         stream, run = stream_of(repaired), OnnxRuntime(repaired)
         tried = f"{RANDOM_INPUTS} random inputs"
         if self._samples is None:
-            feeds = [self._random(seed) for seed in range(RANDOM_INPUTS)]
+            feeds = [self._random(seed, run, stream) for seed in range(RANDOM_INPUTS)]
         else:
             feeds = self._given(stream)
             tried = f"{len(feeds)} given sample{'s' * (len(feeds) > 1)}"
@@ -69,11 +70,14 @@ class Original:
         feeds = user_feeds(self._inputs, self._samples, free, ignored=self._fixed)
         return [starts | feed for feed in feeds]
 
-    def _random(self, seed: int) -> Feed:
+    def _random(self, seed: int, run: OnnxRuntime, stream: Stream) -> Feed:
         """Normal values; or positive ones, if the model takes a root or a logarithm of them."""
         feed = random_feed(self._inputs, seed)
         for each in (feed, {name: np.asarray(np.abs(array)) for name, array in feed.items()}):
-            if all(np.isfinite(result).all() for result in self._call(each).values()):
+            results = list(self._call(each).values())
+            if self._takes_roots:  # onnxruntime's fused layers turn NaN into ordinary numbers
+                results += run_window(run, each, stream if self._window else Stream()).values()
+            if all(np.isfinite(result).all() for result in results):
                 return each
         raise Refused(
             "The model gives NaN or infinity on random inputs, so a repair cannot be checked. "
@@ -88,9 +92,9 @@ class Original:
             call = self._call if length == own else OnnxRuntime(ir.to_proto(self._retimed(length)))
             yield call(feed), run_window(run, feed, stream)
         for length in (2, STREAM_STEPS):
-            window = self._retimed(length)
-            feed = random_feed(window.graph.inputs, length)
-            yield OnnxRuntime(ir.to_proto(window))(feed), run_window(run, feed, stream)
+            feed = _shuffled_steps(feeds, stream, length)
+            window = OnnxRuntime(ir.to_proto(self._retimed(length)))
+            yield window(feed), run_window(run, feed, stream)
 
     def _retimed(self, length: int) -> ir.Model:
         assert self._window is not None
@@ -105,6 +109,17 @@ class Original:
         steps = [feeds[index % len(feeds)] | starts for index in range(STREAM_STEPS)]
         both = (run_steps(call, steps, stream) for call in (self._call, run))
         yield from ((expected, got) for (_, expected), (_, got) in zip(*both, strict=True))
+
+
+def _shuffled_steps(feeds: list[Feed], stream: Stream, length: int) -> Feed:
+    """A window of another length, made of steps that the model is known to take."""
+    steps = [step for feed in feeds for step in single_steps(feed, stream)]
+    picked = [steps[index] for index in np.random.default_rng(0).integers(len(steps), size=length)]
+    return feeds[0] | {
+        name: np.concatenate([step[name] for step in picked], axis)
+        for name, axis in stream.time_axes.items()
+        if name in feeds[0]
+    }
 
 
 def _difference(expected: Feed, got: Feed, tolerance: float | None) -> float:

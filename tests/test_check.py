@@ -238,6 +238,22 @@ def test_layer_inputs_that_are_shared_or_not_constant():
     assert "runtime-weights" in codes(lab.check(model, "st-cpu"))
 
 
+def test_onnxruntimes_own_quantised_lstm_is_still_a_fused_layer(tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(export(classifier(nn.LSTM), torch.randn(1, 4, 5)), tmp_path / "int8.onnx")
+    (finding,) = lab.check(tmp_path / "int8.onnx", "portable").findings
+    assert finding.code == "fused-recurrent-layer" and "float model" in finding.message
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("verb", [lab.check, lab.fix])
+def test_a_layer_that_nothing_can_run_is_bad_input(verb):
+    model = export(nn.LSTM(6, 9, proj_size=4), torch.randn(3, 1, 6), exporter="dynamo", opset=18)
+    with pytest.raises(lab.LabError, match="proj_size"):
+        verb(model, "st-cpu")
+
+
 def test_a_dynamic_batch_suits_st_and_a_dynamic_length_does_not():
     module = classifier(nn.GRU)
     batch, time = (

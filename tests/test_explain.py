@@ -48,7 +48,8 @@ def test_every_stored_message(pasted):
             "input-is-state",
         ),
         (
-            "Node input 'state' is not a graph input, initializer, or output of a previous node",
+            "ONNX shape inference failed: Node input 'state' is not a graph input, initializer, "
+            "or output of a previous node",
             "input-cut-off",
         ),
         ('File "graph.py", in get_lstm_info\nAttributeError: attribute', "state-from-data"),
@@ -67,6 +68,8 @@ def test_a_telling_line_gives_one_cause(line, code):
     [
         "IndexError: list index out of range",
         "AttributeError: attribute",
+        'File "/home/mikhailov/a.py"\nIndexError: list index out of range',  # holds "hailo"
+        "Node input 'h' is not a graph input, initializer, or output of a previous node",
         "ValueError: operands could not be broadcast together with shapes (3,) (4,)",
         "OSError: exception: access violation reading 0x0000000000000010",
     ],
@@ -82,6 +85,10 @@ def test_a_generic_error_is_only_a_possible_match(line):
 )
 def test_unrelated_text_matches_nothing(text):
     assert lab.explain(text) == []
+
+
+def test_a_line_that_is_cut_short():
+    assert lab.explain("Sixth input (initial_h) of LSTM")[0].code == "computed-initial-state"
 
 
 def test_every_code_explains_itself():

@@ -130,6 +130,29 @@ def test_the_code_gives_the_same_file(options, tmp_path, monkeypatch):
     assert [v.name for v in ours.graph.input] == ["input", "hx_0", "hx_1"]
 
 
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn = nn.GRU(6, 4)
+
+    def forward(self, x, gain=2.0, last=False):
+        out = self.rnn(x * gain)[0]
+        return out[-1] if last else out
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{}, DYNAMO, DYNAMO | {"dynamic_batch": True}])
+@pytest.mark.parametrize("inputs", [(X,), (X, 0.5), (X, 3, True)])
+def test_plain_numbers_do_not_become_inputs(inputs, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = Scaled()
+    scope = {"torch": torch, "module": module, "example_inputs": inputs}
+    exec(lab.export_code(module, inputs, **options), scope)
+    for model in (lab.export(module, inputs, **options), onnx.load("model.onnx")):
+        assert [value.name for value in model.graph.input] == ["x"]
+        assert_close(ort(model, {"x": X.numpy()}), [module(*inputs)])
+
+
 @pytest.mark.parametrize(
     ("module", "inputs", "options", "words"),
     [

@@ -90,6 +90,26 @@ def test_calibration_decides_the_error(gru):
     assert narrow > 5 * fitting
 
 
+def test_calibration_may_have_another_batch_and_length():
+    module, x = classifier(nn.GRU), torch.randn(2, 6, 5)
+    model = export(module, x, dynamic_batch=True, dynamic_time=True)
+    samples = [{"x": torch.randn(7, 9, 5)}, {"x": torch.randn(3, 20, 5)}]
+    assert_close(lab.run(model, x, "int8", calibration=samples).outputs.values(), [module(x)], 0.05)
+    assert random_feed(lab.quantize(model, samples))["x"].shape == (1, 9, 5)
+
+
+def test_int8_at_the_newest_opset():
+    model, newest = (layer_model("GRU", opset=n) for n in (17, onnx.defs.onnx_opset_version()))
+    feed = random_feed(model)
+    assert_close(lab.run(newest, feed, "int8").outputs.values(), ort(model, feed), 0.05)
+
+
+def test_outputs_of_different_lengths_are_refused():
+    model = text_model("g (float[n] x) => (float[n] y) { y = Relu(x) }")
+    with pytest.raises(lab.LabError, match="different shapes"):
+        lab.compare(model, [{"x": [1.0]}, {"x": [1.0, 2.0]}], "onnxruntime")
+
+
 def test_the_quantised_model_suits_the_npu(gru):
     model = lab.quantize(gru[0], gru[1])
     onnx.checker.check_model(model, full_check=True)

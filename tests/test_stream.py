@@ -113,6 +113,43 @@ def test_what_needs_the_whole_window_is_refused_by_node(forward, both_ways, blam
         lab.fix(export(module, torch.randn(1, 6, 3)), "portable", stream=True)
 
 
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: self.rnn(x)[0][:, -1] / x.size(1),
+        lambda self, x: self.rnn(x * x.size(1))[0],
+        lambda self, x: self.rnn(x + torch.arange(x.size(1))[:, None])[0],
+        lambda self, x: self.rnn(x)[0][:, -1:].expand(-1, x.size(1), -1),
+        lambda self, x: self.rnn(x)[0].cumsum(1),
+        lambda self, x: torch.einsum("bth,bsh->bt", self.rnn(x)[0], self.rnn(x)[0]),
+    ],
+)
+def test_what_depends_on_a_dynamic_length_is_refused(forward):
+    module = Net(forward, rnn=nn.GRU(3, 4, batch_first=True))
+    with pytest.raises(lab.LabError, match="cannot stream"):
+        lab.fix(export(module, torch.randn(1, 6, 3), dynamic_time=True), "portable", stream=True)
+
+
+@pytest.mark.parametrize("dynamic_time", [False, True])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: self.rnn(torch.cat([x[..., :2], torch.zeros_like(x[..., 2:])], 2))[0],
+        lambda self, x: self.rnn(x + self.w[0].expand(1, x.size(1), 3))[0],
+        lambda self, x: self.rnn(x + self.w[0].repeat(1, x.size(1), 1))[0],
+        lambda self, x: torch.einsum("bth,hk->btk", self.rnn(x)[0], self.w),
+        lambda self, x: self.rnn(x)[0].cumsum(2),
+        lambda self, x: self.rnn(x.log())[0],
+    ],
+)
+def test_what_treats_every_step_alike_streams(forward, dynamic_time):
+    module = Net(forward, rnn=nn.GRU(3, 4, batch_first=True), w=nn.Parameter(torch.randn(4, 3)))
+    model = export(module, torch.rand(1, 6, 3), dynamic_time=dynamic_time)
+    x = torch.rand(1, 9, 3)
+    steps = [each["output"] for each in each_step(lab.fix(model, "portable", stream=True), x)]
+    assert_close([np.concatenate(steps, 1)], [module(x)])
+
+
 @pytest.fixture
 def step():
     model = layer_model("LSTM", given=["h1"], outputs=["Y"])

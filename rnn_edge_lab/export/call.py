@@ -18,7 +18,7 @@ from ..graph.analysis import Analysis
 from ..graph.axes import Roles, input_roles
 from ..graph.load import to_ir
 from .options import Options
-from .reference import Reference
+from .reference import Reference, is_number
 
 
 class Call:
@@ -42,8 +42,11 @@ class Call:
         keywords = self._keywords()
         lines = "".join(f"    {name}={value!r},\n" for name, value in keywords.items())
         dims = "".join(f'{role} = torch.export.Dim("{role}")\n' for role in self.axes)
+        before = dims * ("dynamic_shapes" in keywords)
+        if not keywords["dynamo"] and self.reference.takes_numbers():
+            before = _hiding_code(self.reference.arguments)
         return (
-            f"{dims * ('dynamic_shapes' in keywords)}torch.onnx.export(\n"
+            f"{before}torch.onnx.export(\n"
             f'    module.eval(), example_inputs, "model.onnx",\n{lines})'
         )
 
@@ -119,6 +122,8 @@ class Call:
                     program = torch.onnx.export(module, arguments, verbose=False, **keywords)
                     assert program is not None
                     return program.model_proto
+                if self.reference.takes_numbers():
+                    arguments = _hide_numbers(module, arguments)
                 torch.onnx.export(module, arguments, file, **keywords)  # type: ignore[arg-type]
         except Exception as error:  # the exporters run the user's code, so anything can be raised
             raise _failure(self.options.exporter, error) from error
@@ -130,6 +135,32 @@ class _Dim(torch.export.Dim):
 
     def __repr__(self) -> str:
         return self.__name__
+
+
+def _hide_numbers(module: torch.nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """TorchScript would turn each plain number that `forward` takes into an input of the graph."""
+    forward = module.forward
+
+    def with_numbers(*others: Any) -> Any:
+        given = iter(others)
+        return forward(*(each if is_number(each) else next(given) for each in arguments))
+
+    module.forward = with_numbers
+    return tuple(each for each in arguments if not is_number(each))
+
+
+def _hiding_code(arguments: tuple[Any, ...]) -> str:
+    kept = [index for index, each in enumerate(arguments) if not is_number(each)]
+    taken = ", ".join(f"a{index}" for index in kept)
+    passed = ", ".join(f"a{i}" if i in kept else repr(each) for i, each in enumerate(arguments))
+    code = (
+        "# Keep the plain numbers that forward takes from becoming inputs.\n"
+        "import copy\nforward, module = module.eval().forward, copy.copy(module)\n"
+        f"module.forward = lambda {taken}: forward({passed})\n"
+    )
+    if len(kept) < len(arguments):
+        code += f"example_inputs = tuple(example_inputs[i] for i in {kept})\n"
+    return code
 
 
 def _failure(exporter: str, error: BaseException) -> LabError:

@@ -66,6 +66,12 @@ class Reference:
             tensors.append(tensor)
         return tensors
 
+    def takes_numbers(self) -> bool:
+        """Whether `forward` gets a plain number, given or by default."""
+        bound = inspect.signature(self.module.forward).bind(*self.arguments)
+        bound.apply_defaults()
+        return any(map(is_number, (*bound.args, *bound.kwargs.values())))
+
     def input_names(self) -> list[str]:
         """After the parameters of `forward`."""
         parameters = list(inspect.signature(self.module.forward).parameters)
@@ -75,6 +81,10 @@ class Reference:
             count = len(_tensors(argument))
             names += [name] if count == 1 else [f"{name}_{part}" for part in range(count)]
         return names
+
+
+def is_number(argument: Any) -> bool:
+    return isinstance(argument, int | float)
 
 
 def _tensors(nested: Any) -> list[torch.Tensor]:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import first_line
+from ..errors import LabError, first_line
 from .infer import Array, Inference
 from .load import damaged
 from .recurrent import RECURRENT, Recurrent
@@ -59,6 +59,18 @@ class Analysis:
     def layers(self) -> list[Recurrent]:
         return [Recurrent(n) for n in self.nodes if n.op_type in RECURRENT and not n.domain]
 
+    def require_sound_layers(self) -> None:
+        """Dynamo writes an LSTM with proj_size as a node that nothing can run."""
+        for layer in self.layers:
+            states = {f"initial_{name}": v for name, v in layer.initial_states.items() if v}
+            for role, value in ({"R": layer.r} | states).items():
+                if dims(value) and dims(value)[-1] not in (None, layer.hidden):
+                    raise LabError(
+                        f"Node {layer.node.name!r} has {role} of shape {list(dims(value))}, which "
+                        f"does not fit its hidden size, {layer.hidden}. Check any shapes that you "
+                        "gave. ONNX has no projection (proj_size): write that with plain operators."
+                    )
+
     def find(self, *op_types: str) -> list[ir.Node]:
         return [node for node in self.data_nodes if node.op_type in op_types]
 
@@ -90,7 +102,9 @@ class Analysis:
         return all(value is None or value in self.constants for value in node.inputs[1:])
 
     def is_copy(self, node: ir.Node) -> bool:
-        """Whether the node is an Identity, or a Slice that keeps everything."""
+        """Whether the node is an Identity, a Slice that keeps all, or an Expand that adds none."""
+        if node.op_type in ("Expand", "Tile"):
+            return is_static(node.inputs[0]) and dims(node.inputs[0]) == dims(node.outputs[0])
         if node.op_type != "Slice" or (bounds := self.slice_bounds(node)) is None:
             return node.op_type == "Identity"
         shape = dims(node.inputs[0])

@@ -27,6 +27,13 @@ def random_feed(inputs: Sequence[ir.Value], seed: int) -> Feed:
     }
 
 
+def cut(feed: Feed, axes: Mapping[str, int], size: int) -> list[Feed]:
+    """Pieces that are `size` long on these axes. The last is filled up from the start."""
+    whole = min(feed[name].shape[axis] for name, axis in axes.items())
+    picks = (np.arange(start, start + size) % whole for start in range(0, whole, size))
+    return [feed | {name: feed[name].take(p, axis) for name, axis in axes.items()} for p in picks]
+
+
 def as_array(value: ir.Value, given: Any) -> Array:
     """The user's numbers in the element type of an input."""
     try:

@@ -62,6 +62,12 @@ def follow(graph: Analysis, node: ir.Node, position: int, axis: Axis) -> Step:
             return moved(index + 2 - rank)
         flipped = attribute(node, ("transA", "transB")[position], 0)
         return moved(position) if index ^ flipped == position else moved(None, mixes=True)
+    if op == "Einsum":
+        terms, arrow, result = attribute(node, "equation").replace(" ", "").partition("->")
+        term = terms.split(",")[position]
+        if not arrow or "." in terms or term[index] not in result:
+            return moved(None, mixes=True)
+        return moved(result.index(term[index]), mixes=term.count(term[index]) > 1)
     if position > 0 and op != "Concat":
         return moved(None, mixes=True)
     if op == "Transpose":
@@ -124,6 +130,10 @@ def _axes_worked_along(graph: Analysis, node: ir.Node, rank: int) -> list[int] |
         return range(attribute(node, "axis", -1) % rank, rank)
     if op.startswith("Reduce"):
         return graph.integers(node, "axes", 1) or range(rank)
+    if op == "CumSum":
+        return graph.integers(node, "axis", 1) or range(rank)
+    if op == "Tile" and (repeats := graph.integers(node, "repeats", 1)):
+        return [a for a, times in enumerate(repeats) if times != 1]
     if op == "BatchNormalization":
         return [1]
     if op == "InstanceNormalization" or op.startswith("Global"):

@@ -64,8 +64,9 @@ def choose_shapes(model: ir.Model, shapes: Shapes, time_length: int | None = Non
                 shape[axis] = named.get(size.value) or (batch if role == "batch" else None)
         if None in shape or (value.shape is None and name not in shapes):
             example = ",".join(str(size or "N") for size in shape) or "N,N,N"
+            why = "is not a batch" if roles else "no recurrent node shows to be a batch"
             raise LabError(
-                f"Input {name!r} is {shape_text(value)}, with a dynamic axis that is not a batch. "
+                f"Input {name!r} is {shape_text(value)}, with a dynamic axis that {why}. "
                 f"Give its size: --shape {name}={example} (in Python, shapes=)."
                 + _misfit(model, shapes)
             )

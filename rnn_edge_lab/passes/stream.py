@@ -1,6 +1,6 @@
 """A window model  ->  a step model whose state goes out and comes back in on every call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,10 +11,11 @@ from ..errors import Refused
 from ..graph.analysis import Analysis
 from ..graph.build import Builder
 from ..graph.feeds import Feed, random_feed
-from ..graph.recurrent import Recurrent
+from ..graph.recurrent import RECURRENT, Recurrent
 from ..graph.states import METADATA_KEY, State, Stream
 from ..graph.values import MOVES, RESHAPES, attribute, dtype_of, name_of, operand, origin, sizes
 from ..runners.ort import OnnxRuntime
+from .any_length import require_any_length
 from .timeline import Timeline, cannot_stream
 
 
@@ -29,14 +30,18 @@ class _Slot:
     final: ir.Value
 
 
-def make_step_model(graph: Analysis) -> Stream:
-    """The graph must be static and folded."""
-    model = graph.model
-    if not graph.layers:
+def require_layers(nodes: Iterable[ir.Node]) -> None:
+    if not any(node.op_type in RECURRENT and not node.domain for node in nodes):
         raise Refused(
             "The model cannot stream: it has no LSTM, GRU or RNN node. If the exporter unrolled "
             "it, export nn.LSTM, nn.GRU or nn.RNN with the TorchScript exporter."
         )
+
+
+def make_step_model(graph: Analysis, unpinned: ir.Model) -> Stream:
+    """The graph must be static and folded. `unpinned` is a spare copy from before that."""
+    model = graph.model
+    require_layers(graph.nodes)
     for layer in graph.layers:
         if layer.node.graph is not model.graph:
             raise cannot_stream(layer.node, "is inside an If or a Loop that --value has not fixed")
@@ -47,6 +52,7 @@ def make_step_model(graph: Analysis) -> Stream:
             raise
         stream = Stream(states)
     else:
+        require_any_length(timeline, unpinned)
         time_axes, nodes = timeline.time_axes(), [layer.node for layer in timeline.layers]
         timeline.resize(1)
         stream = Stream(_carry_states(Analysis(model), nodes), time_axes)

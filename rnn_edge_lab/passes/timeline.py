@@ -22,6 +22,14 @@ def cannot_stream(node: ir.Node, reason: str) -> Refused:
     )
 
 
+def repeats_its_input(node: ir.Node) -> bool:
+    """Whether the node is an Expand, or a Tile that does no more than one."""
+    if node.op_type != "Tile":
+        return node.op_type == "Expand"
+    pairs = zip(sizes(node.inputs[0]), sizes(node.outputs[0]), strict=False)
+    return all(before in (1, after) for before, after in pairs)
+
+
 class Timeline:
     """The values that carry time. Raises Refused at the first node that needs the whole window."""
 
@@ -68,7 +76,9 @@ class Timeline:
             lost = None in places and self.length > 1
             if lost or len(places) > 1 or any(step.mixes for step in steps):
                 raise cannot_stream(node, "looks at more than one time step")
-            if self._spans_window(node):
+            if node.op_type == "Einsum" and self._has_table(node, timed[0]):
+                raise cannot_stream(node, "has an operand with a value for each step of the window")
+            if not all(self._is_steady(v, axis) for v, axis in self._window_operands(node).items()):
                 raise cannot_stream(node, "has an operand with a value for each step of the window")
 
     def _admit_layer(self, layer: Recurrent, timed: list[int]) -> None:
@@ -99,14 +109,46 @@ class Timeline:
         if node.outputs[0] in self.trail:
             self.trail = trail_from(self.graph, self.inputs, stop_at=self.last_steps)
 
-    def _spans_window(self, node: ir.Node) -> bool:
-        """Whether an operand without time, such as a positional table, is as long as the window."""
+    def _window_operands(self, node: ir.Node) -> dict[ir.Value, int]:
+        """Operands that carry no time yet span the window, with that axis counted from the end."""
         result = node.outputs[0]
         if result not in self.trail or node.op_type not in {*ELEMENTWISE, "Concat"} - {"Expand"}:
-            return False
+            return {}
         from_end = self.trail[result].place - len(sizes(result))
-        others = [sizes(value) for value in node.inputs if value not in self.trail]
-        return any(len(shape) >= -from_end and shape[from_end] > 1 for shape in others)
+        others = [value for value in node.inputs if value and value not in self.trail]
+        return {
+            v: from_end for v in others if len(sizes(v)) >= -from_end and sizes(v)[from_end] > 1
+        }
+
+    def _has_table(self, node: ir.Node, timed: int) -> bool:
+        terms = attribute(node, "equation").replace(" ", "").partition("->")[0].split(",")
+        time = terms[timed][self.trail[operand(node, timed)].place]
+        return any(
+            time in t and v not in self.trail for t, v in zip(terms, node.inputs, strict=True)
+        )
+
+    def _is_steady(self, value: ir.Value, axis: int) -> bool:
+        """Whether it is the same at every step: zeros_like(x) is, and a positional table is not."""
+        if (array := self.graph.constant(value)) is not None:
+            return bool((array == array.take([0], axis)).all())
+        node = value.producer()
+        if node is None or not repeats_its_input(node):
+            return False
+        before = sizes(node.inputs[0])
+        return len(before) < -axis or before[axis] == 1
+
+    def _resize_steady(self, build: Builder, node: ir.Node, steps: int) -> None:
+        for value, axis in self._window_operands(node).items():
+            shape = list(sizes(value))
+            shape[axis] = steps
+            if maker := None if value in self.graph.constants else value.producer():
+                once = operand(maker)
+            else:
+                once = build.constant(self.graph.constants[value].take([0], axis), "steady")
+            resized = build.op("Expand", once, build.integers(shape))
+            for index, each in enumerate(node.inputs):
+                if each is value:
+                    node.replace_input_with(index, resized)
 
     def resize(self, length: int) -> None:
         """Rewrite every number in the graph that depends on the window's length."""
@@ -115,6 +157,8 @@ class Timeline:
         for node in self.graph.data_nodes:
             build.before(node)
             result = node.outputs[0]
+            if result in shapes:
+                self._resize_steady(build, node, shapes[result][self.trail[result].place])
             if node.op_type == "Gather" and node in self.last_steps:
                 index = np.full_like(self.graph.constants[operand(node, 1)], length - 1)
                 node.replace_input_with(1, build.constant(index, "last_step"))

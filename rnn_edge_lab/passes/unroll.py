@@ -69,7 +69,7 @@ class _Unrolling:
         if shape and array.shape != (self.layer.directions, *shape):
             raise LabError(
                 f"Node {name!r} has {role} of shape {list(array.shape)}, which does not fit its "
-                "hidden size. ONNX layers have no projection: rebuild it from plain operators."
+                "hidden size and direction. Export the model again."
             )
         return array
 

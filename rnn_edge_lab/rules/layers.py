@@ -5,7 +5,7 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from ..graph.analysis import Analysis
-from ..graph.recurrent import Recurrent
+from ..graph.recurrent import RECURRENT, Recurrent
 from ..graph.values import MOVES, attribute, operand, origin
 from .rule import Hit, Hits, Settings, rule
 
@@ -18,6 +18,10 @@ def fused_recurrent_layer(graph: Analysis, _: Settings) -> Hits:
     implementation of it."""
     for layer in graph.layers:
         yield Hit(layer.node, f"The node is a whole {layer.op} layer.")
+    for node in graph.nodes:  # such as the DynamicQuantizeLSTM of onnxruntime's quantiser
+        if node.domain and node.op_type.endswith(tuple(RECURRENT)):
+            found = f"{node.domain}.{node.op_type} is not standard ONNX, so `fix` cannot unroll it."
+            yield Hit(node, f"{found} Start from the float model.", repair="none")
 
 
 @rule(f"Dropping hn and cn does not help. {_UNROLL}", "03-vpu-lstm", repair="unroll")

@@ -6,6 +6,7 @@ from ..graph.feeds import Feed
 from ..graph.infer import Array
 
 DEFAULT_TOLERANCE = 1e-4
+_FLOAT16_TOLERANCE = 4e-3  # four of its rounding steps at 1
 
 
 def max_abs_error(expected: Array, got: Array) -> float:
@@ -21,7 +22,8 @@ def max_abs_error(expected: Array, got: Array) -> float:
 def allowed_error(expected: Array) -> float:
     """Float32 rounding grows with the numbers, so outputs above 1 are allowed more."""
     finite = np.abs(expected[np.isfinite(expected)].astype(np.float64))
-    return DEFAULT_TOLERANCE * float(finite.max(initial=1))
+    coarse = expected.dtype == np.float16
+    return (_FLOAT16_TOLERANCE if coarse else DEFAULT_TOLERANCE) * float(finite.max(initial=1))
 
 
 def errors_by_output(expected: Feed, got: Feed) -> dict[str, float]:

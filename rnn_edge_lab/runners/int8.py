@@ -17,10 +17,12 @@ from ..graph.analysis import Analysis
 from ..graph.feeds import Feed
 from ..graph.load import to_ir
 from ..graph.memory import weight_bytes
+from ..graph.opset import lower_opset
 from ..graph.values import MOVES
 from .ort import OnnxRuntime
 
 _PER_CHANNEL_OPSET = 13
+_NEWEST_OPSET = 27  # onnxruntime has no DequantizeLinear for later ones
 _QUANTISED = [
     *("Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Sigmoid", "Tanh", "Relu"),
     *("LeakyRelu", "PRelu", "Clip", "Softmax", "AveragePool", "GlobalAveragePool", "MaxPool"),
@@ -57,6 +59,7 @@ def _prepared(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
     editable = to_ir(model)
+    lower_opset(Analysis(editable), _NEWEST_OPSET)
     ready = ir.to_proto(editable)
     if editable.opset_imports[""] < _PER_CHANNEL_OPSET:
         ready = onnx.version_converter.convert_version(ready, _PER_CHANNEL_OPSET)

@@ -33,7 +33,8 @@ class OnnxRuntime:
                 _loadable(model).SerializeToString(), options, ["CPUExecutionProvider"]
             )
         except Exception as error:  # onnxruntime's errors share no base class
-            raise _failure("load the model", error, "Export it again, in float32.") from None
+            advice = "Check any shapes that you gave. Otherwise export it again, in float32."
+            raise _failure("load the model", error, advice) from None
         self._names = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, feed: Feed) -> Feed:
@@ -41,7 +42,7 @@ class OnnxRuntime:
             results = self._session.run(None, feed)
         except Exception as error:
             shapes = {name: list(array.shape) for name, array in feed.items()}
-            advice = "Use shapes (--shape) and settings (--value) that the model was made for."
+            advice = "Give it the shapes and values that it was made for."
             raise _failure(f"run the model on {shapes}", error, advice) from None
         return dict(zip(self._names, map(np.asarray, results), strict=True))
 

@@ -43,3 +43,10 @@ def run_window(call: Callable[[Feed], Feed], feed: Feed, stream: Stream) -> Feed
         else last
         for name, last in calls[-1].items()
     }
+
+
+def stacked(calls: Sequence[Feed]) -> Feed:
+    """The outputs of several calls, with the calls along a new first axis."""
+    if len({tuple(array.shape for array in call.values()) for call in calls}) > 1:
+        raise LabError("The samples give outputs of different shapes. Run each by itself.")
+    return {name: np.stack([call[name] for call in calls]) for name in calls[0]}
