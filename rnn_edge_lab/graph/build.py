@@ -1,6 +1,7 @@
 """Add nodes to a graph, in the form that its opset wants."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -19,6 +20,7 @@ class Builder:
         self.prefix = ""
         self._anchor: ir.Node | None = None
         self._integers: dict[tuple[int, ...], ir.Value] = {}
+        self._numbers: dict[str, Iterator[int]] = defaultdict(count)  # the next to try, by name
         self._taken = set(ir.convenience.create_value_mapping(model.graph))
         self._taken.update(name_of(node) for node in model.graph.all_nodes())
 
@@ -30,7 +32,7 @@ class Builder:
         self._anchor, self.prefix = None, prefix
 
     def fresh(self, name: str) -> str:
-        names = (f"{name}_{index}" if index else name for index in count())
+        names = (f"{name}_{index}" if index else name for index in self._numbers[name])
         free = next(each for each in names if each not in self._taken)
         self._taken.add(free)
         return free
