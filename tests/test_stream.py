@@ -65,6 +65,14 @@ def test_the_forum_models(name, exporter):
         assert [(s.input, s.output) for s in repair.states] == [("h0", "hn"), ("c0", "cn")]
 
 
+def test_state_inputs_with_no_outputs_get_them_quietly(caplog):
+    net = Net(lambda self, x, h, c: self.rnn(x, (h, c))[0], rnn=nn.LSTM(3, 8, num_layers=2))
+    inputs = torch.randn(6, 1, 3), torch.zeros(2, 1, 8), torch.zeros(2, 1, 8)
+    repair = lab.fix(export(net, inputs, input_names=["x", "h", "c"]), "portable", stream=True)
+    assert [(s.input, s.output) for s in repair.states] == [("h", "h_out"), ("c", "c_out")]
+    assert not caplog.messages  # onnx_ir logs a value that has a shape and no type
+
+
 def test_a_learnt_initial_state_is_kept():
     module = Net(
         lambda self, x: self.rnn(x, self.h0),

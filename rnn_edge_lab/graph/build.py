@@ -60,7 +60,7 @@ class Builder:
         if is_static(x) and dims(x) == tuple(shape):
             return x
         result = self.op("Reshape", x, self.integers(shape))
-        result.shape = ir.Shape(shape)
+        result.type, result.shape = x.type, ir.Shape(shape)
         return result
 
     def slice(self, x: ir.Value, kept: Mapping[int, range]) -> ir.Value:

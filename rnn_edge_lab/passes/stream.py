@@ -125,6 +125,7 @@ def _slots(build: Builder, layer: Recurrent, number: int) -> list[_Slot]:
     for index, (kind, initial) in enumerate(layer.initial_states.items()):
         final = node.outputs[1 + index]
         final.name = final.name or build.fresh(f"{node.name}_final_{kind}")
+        final.type = operand(node).type
         slots.append(_Slot(layer, f"{kind}{number}", 5 + index, initial, final))
     return slots
 
