@@ -35,7 +35,7 @@ def _messages(uses: list[tuple[Target, Use]]) -> dict[str, str]:
 
 
 def _index(rows: list[tuple[str, str]]) -> str:
-    known = [f"- [{_text(title)}]({code}.md)" for title, code in sorted(rows) if title]
+    known = [f"- [{_text(title)}]({code}.md) · `{code}`" for title, code in sorted(rows) if title]
     silent = [f"- [{code}]({code}.md)" for title, code in sorted(rows) if not title]
     intro = "… stands for a name or a number. `rnn-edge-lab explain` looks a log up for you."
     lines = ["# Error index", "", intro, "", *known, "", "## Causes with no message on record", ""]
