@@ -32,7 +32,7 @@ def explain(text: str, *, targets: Sequence[TargetName] = NAMES) -> Matches:
         named = [(target, use) for target, use in uses if use.code == log]
         named.sort(key=lambda pair: not pair[1].message)
         return _distinct([_match(target, use, use.message, False) for target, use in named])
-    signed = {target for target in {target for target, _ in uses} if _is_named(target, text)}
+    signed = _named_in(text, {target for target, _ in uses})
     found = [
         (target, use, message, *seen)
         for target, use in uses
@@ -53,10 +53,14 @@ def _bare(text: str) -> str:
     return _NOISE.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
-def _is_named(target: Target, text: str) -> bool:
-    """Whether one of the tool's signs begins a word: HailoRT does, and /home/mikhailov does not."""
+def _named_in(text: str, targets: set[Target]) -> set[Target]:
+    """Those with a sign that begins a word: HailoRT counts, and /home/mikhailov does not."""
     plain = " ".join(re.sub(_COLOURS, "", text).casefold().split())
-    return any(re.search(f"(?<![a-z]){re.escape(s.casefold())}", plain) for s in target.signs)
+    return {
+        target
+        for target in targets
+        if any(re.search(f"(?<![a-z]){re.escape(s.casefold())}", plain) for s in target.signs)
+    }
 
 
 def _look_for(message: str, use: Use, log: str, signed: bool) -> tuple[set[str], bool] | None:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ..errors import LabError, first_line
 from .infer import Array, Inference
 from .load import damaged
-from .recurrent import RECURRENT, Recurrent
+from .recurrent import RECURRENT, Recurrent, is_layer
 from .values import MOVES, attribute, dims, input_at, is_static, operand, sizes, subgraphs
 
 # Stands for a dynamic size inside a Shape result, so that the static sizes beside it still fold.
@@ -57,7 +57,7 @@ class Analysis:
 
     @cached_property
     def layers(self) -> list[Recurrent]:
-        return [Recurrent(n) for n in self.nodes if n.op_type in RECURRENT and not n.domain]
+        return [Recurrent(node) for node in self.nodes if is_layer(node)]
 
     def require_sound_layers(self) -> None:
         """Dynamo writes an LSTM with proj_size as a node that nothing can run."""

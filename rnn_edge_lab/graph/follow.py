@@ -63,9 +63,9 @@ def follow(graph: Analysis, node: ir.Node, position: int, axis: Axis) -> Step:
         flipped = attribute(node, ("transA", "transB")[position], 0)
         return moved(position) if index ^ flipped == position else moved(None, mixes=True)
     if op == "Einsum":
-        terms, arrow, result = attribute(node, "equation").replace(" ", "").partition("->")
-        term = terms.split(",")[position]
-        if not arrow or "." in terms or term[index] not in result:
+        terms, result = einsum_terms(node)
+        term = terms[position]
+        if not result or any("." in each for each in terms) or term[index] not in result:
             return moved(None, mixes=True)
         return moved(result.index(term[index]), mixes=term.count(term[index]) > 1)
     if position > 0 and op != "Concat":
@@ -81,6 +81,12 @@ def follow(graph: Analysis, node: ir.Node, position: int, axis: Axis) -> Step:
     if index in touched and (op.startswith(("Reduce", "Global")) or ("Conv" in op and index == 1)):
         return moved(None, mixes=True)
     return moved(index, mixes=index in touched)
+
+
+def einsum_terms(node: ir.Node) -> tuple[list[str], str]:
+    """The letters of each input, and those after the arrow."""
+    terms, _, result = attribute(node, "equation").replace(" ", "").partition("->")
+    return terms.split(","), result
 
 
 def _through_layer(layer: Recurrent, position: int, axis: Axis) -> Step:

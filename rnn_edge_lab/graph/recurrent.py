@@ -9,6 +9,10 @@ RECURRENT = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "R
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
 
+def is_layer(node: ir.Node) -> bool:
+    return node.op_type in RECURRENT and not node.domain
+
+
 class Recurrent:
     """The node's inputs, outputs and settings under ONNX's own names."""
 

@@ -11,7 +11,7 @@ from ..errors import Refused
 from ..graph.analysis import Analysis
 from ..graph.build import Builder
 from ..graph.feeds import Feed, random_feed
-from ..graph.recurrent import RECURRENT, Recurrent
+from ..graph.recurrent import Recurrent, is_layer
 from ..graph.states import METADATA_KEY, State, Stream
 from ..graph.values import MOVES, RESHAPES, attribute, dtype_of, name_of, operand, origin, sizes
 from ..runners.ort import OnnxRuntime
@@ -31,7 +31,7 @@ class _Slot:
 
 
 def require_layers(nodes: Iterable[ir.Node]) -> None:
-    if not any(node.op_type in RECURRENT and not node.domain for node in nodes):
+    if not any(map(is_layer, nodes)):
         raise Refused(
             "The model cannot stream: it has no LSTM, GRU or RNN node. If the exporter unrolled "
             "it, export nn.LSTM, nn.GRU or nn.RNN with the TorchScript exporter."

@@ -10,7 +10,7 @@ from ..errors import Refused
 from ..graph.analysis import Analysis
 from ..graph.axes import axes_with_role, trail_from
 from ..graph.build import Builder
-from ..graph.follow import ELEMENTWISE, follow
+from ..graph.follow import ELEMENTWISE, einsum_terms, follow
 from ..graph.recurrent import RECURRENT, Recurrent
 from ..graph.values import attribute, name_of, operand, set_input_shapes, sizes
 
@@ -76,9 +76,7 @@ class Timeline:
             lost = None in places and self.length > 1
             if lost or len(places) > 1 or any(step.mixes for step in steps):
                 raise cannot_stream(node, "looks at more than one time step")
-            if node.op_type == "Einsum" and self._has_table(node, timed[0]):
-                raise cannot_stream(node, "has an operand with a value for each step of the window")
-            if not all(self._is_steady(v, axis) for v, axis in self._window_operands(node).items()):
+            if self._has_table(node, timed[0]):
                 raise cannot_stream(node, "has an operand with a value for each step of the window")
 
     def _admit_layer(self, layer: Recurrent, timed: list[int]) -> None:
@@ -121,7 +119,10 @@ class Timeline:
         }
 
     def _has_table(self, node: ir.Node, timed: int) -> bool:
-        terms = attribute(node, "equation").replace(" ", "").partition("->")[0].split(",")
+        """Whether an operand that carries no time has a value for each step."""
+        if node.op_type != "Einsum":
+            return not all(self._is_steady(v, a) for v, a in self._window_operands(node).items())
+        terms, _ = einsum_terms(node)
         time = terms[timed][self.trail[operand(node, timed)].place]
         return any(
             time in t and v not in self.trail for t, v in zip(terms, node.inputs, strict=True)
@@ -141,7 +142,7 @@ class Timeline:
         for value, axis in self._window_operands(node).items():
             shape = list(sizes(value))
             shape[axis] = steps
-            if maker := None if value in self.graph.constants else value.producer():
+            if value not in self.graph.constants and (maker := value.producer()):
                 once = operand(maker)
             else:
                 once = build.constant(self.graph.constants[value].take([0], axis), "steady")
