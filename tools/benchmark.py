@@ -5,6 +5,7 @@
 By hand means: rewrite the layer as a loop over LSTMCell, export it, and simplify it with onnxslim.
 """
 
+import gc
 import io
 import statistics
 import subprocess
@@ -54,11 +55,16 @@ def by_hand(lstm: torch.nn.LSTM, x: torch.Tensor, dynamo: bool = False) -> onnx.
     return onnxslim.slim(onnx.load_from_string(file.getvalue()))
 
 
-def seconds(*tasks: Callable[[], object], rounds: int) -> list[float]:
-    """The median of each task, after one call to warm up. They take turns, to share any load."""
+def seconds(*tasks: Callable[[], object], rounds: int, tidy: bool = False) -> list[float]:
+    """The median of each task, after one call to warm up. They take turns, to share any load.
+
+    With `tidy`, each starts with no garbage, so that none pays for collecting another's.
+    """
     times: list[list[float]] = [[] for _ in tasks]
     for _ in range(rounds + 1):
         for task, own in zip(tasks, times, strict=True):
+            if tidy:
+                gc.collect()
             start = time.perf_counter()
             task()
             own.append(time.perf_counter() - start)
@@ -77,8 +83,8 @@ def unrolling() -> None:
     lstm, x = torch.nn.LSTM(14, 64, batch_first=True), torch.randn(1, 30, 14)
     models = [lab.export(lstm, each) for each in (x, torch.randn(1, 300, 14))]
     fixes = [partial(lab.fix, model, "portable") for model in models]
-    short, long, legacy = seconds(*fixes, partial(by_hand, lstm, x), rounds=15)
-    (dynamo,) = seconds(partial(by_hand, lstm, x, dynamo=True), rounds=1)
+    short, long, legacy = seconds(*fixes, partial(by_hand, lstm, x), rounds=15, tidy=True)
+    (dynamo,) = seconds(partial(by_hand, lstm, x, dynamo=True), rounds=1, tidy=True)
     print(f"fix, 30 steps: {short * 1e3:.0f} ms")
     print(f"by hand, TorchScript: {legacy * 1e3:.0f} ms ({legacy / short:.1f} times as long)")
     print(f"by hand, dynamo: {dynamo * 1e3:.0f} ms ({dynamo / short:.1f} times as long)")
