@@ -38,7 +38,7 @@ def infer(model: ir.Model) -> Inferred:
     nodes = all_nodes(model.graph)
     constants = dict(_stored(model, nodes))
     if not any(_may_fold(node, constants) for node in nodes):
-        return Inferred(constants, infer_shapes(model))
+        return Inferred(constants, None if _has_all_shapes(nodes) else infer_shapes(model))
     copy = model.clone()
     watched = [_watch(*pair) for pair in zip(model.graphs(), list(copy.graphs()), strict=True)]
     copy.opset_imports[_WATCH] = 1
@@ -134,8 +134,12 @@ def _is_settled(model: ir.Model) -> bool:
     known = {
         value for node in nodes for value in node.inputs if value and value.const_value is not None
     }
-    shaped = all(is_static(value) for node in nodes for value in node.outputs if value.name)
-    return shaped and not any(_may_fold(node, known) for node in nodes)
+    return _has_all_shapes(nodes) and not any(_may_fold(node, known) for node in nodes)
+
+
+def _has_all_shapes(nodes: list[ir.Node]) -> bool:
+    made = (value for node in nodes for value in node.outputs if value.name)
+    return all(value.type and is_static(value) for value in made)
 
 
 def _fold(model: ir.Model, infers: bool) -> bool:
