@@ -5,6 +5,7 @@ learnt there is written back.
 """
 
 import logging
+import math
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -93,21 +94,27 @@ def _value_infos(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
 
 
 def _stored(model: ir.Model, nodes: list[ir.Node]) -> Iterator[tuple[ir.Value, Array]]:
-    made = [node.outputs[0] for node in nodes if node.op_type == "Constant"]
-    for value in (*model.graph.initializers.values(), *made):
+    tensors = {value: value.const_value for value in model.graph.initializers.values()}
+    for node in nodes:
+        if node.op_type == "Constant" and not node.domain:
+            tensors[node.outputs[0]] = attribute(node, "value")
+    for value, tensor in tensors.items():
         try:
-            tensor = ir.convenience.get_const_tensor(value, propagate_shape_type=True)
+            if tensor is None:  # a number or a list; onnx_ir would be slow to read the others
+                tensor = ir.convenience.get_const_tensor(value)
             if tensor is not None:
-                yield value, tensor.numpy()
-        except (ValueError, TypeError, AssertionError) as error:
+                array = tensor.numpy()
+                value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(array.shape)
+                yield value, array
+        except (ValueError, TypeError, AssertionError, AttributeError) as error:
             raise damaged(f"tensor {value.name!r} cannot be read ({first_line(error)})") from None
 
 
 def _may_fold(node: ir.Node, constants: Container[ir.Value]) -> bool:
-    if node.op_type in ("Shape", "Size"):
-        return True
-    known = all(value is None or value in constants for value in node.inputs)
-    return known and node.op_type not in ("Constant", *_NEVER_FOLDED)
+    for value in node.inputs:
+        if value is not None and value not in constants:
+            return node.op_type in ("Shape", "Size")
+    return node.op_type not in ("Constant", *_NEVER_FOLDED)
 
 
 def _watch(graph: ir.Graph, copy: ir.Graph) -> tuple[list[ir.Value], ir.Node]:
@@ -162,9 +169,7 @@ def _fold(model: ir.Model, infers: bool) -> bool:
 
 
 def _should_fold(node: ir.Node) -> bool:
-    size = (
-        np.prod([size or 1 for size in dims(node.outputs[0])], dtype=float) if node.outputs else 0
-    )
+    size = math.prod(size or 1 for size in dims(node.outputs[0])) if node.outputs else 0
     return node.op_type not in _NEVER_FOLDED and 0 < size <= _MAX_FOLDED_VALUES
 
 
