@@ -15,6 +15,7 @@ SIZE_INPUTS = {
     **dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression"), (0,)),
     "Compress": (1,),
 }
+MAY_COPY = ("Identity", "Slice", "Expand", "Tile")
 
 
 def integers(graph: Analysis, node: ir.Node, name: str, position: int) -> list[int] | None:

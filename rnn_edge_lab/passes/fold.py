@@ -8,8 +8,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from ..graph.analysis import Analysis
-from ..graph.settings import is_copy
-from ..graph.values import is_used, name_of, operand
+from ..graph.settings import MAY_COPY, is_copy
+from ..graph.values import name_of, operand
 from .rewrite import Rewrite, Stage
 
 
@@ -20,15 +20,14 @@ class Fold(Rewrite):
         graph = self.graph
         # Sorted first: once a value is replaced, the analysis does not know its successor.
         constant = [node for node in graph.nodes if self._is_constant(node)]
-        copies = [node for node in graph.data_nodes if is_copy(graph, node)]
+        copies = [node for node in graph.find(*MAY_COPY) if is_copy(graph, node)]
         copies = [node for node in copies if not node.outputs[0].is_graph_output()]
         choices = {node: graph.branches(node) for node in graph.nodes if node.op_type == "If"}
         choices = {node: each for node, each in choices.items() if len(each) == 1}
         if not (constant or copies or choices):
             return False
         before = graph.model.graph.num_nodes()
-        for node in constant:
-            self._store(node)
+        self._store(constant)
         for node in copies:
             self.build.replace(node.outputs[0], operand(node))
         for node, (branch,) in choices.items():
@@ -39,15 +38,20 @@ class Fold(Rewrite):
         return True
 
     def _is_constant(self, node: ir.Node) -> bool:
-        if node.op_type == "Identity" and node.outputs[0].is_graph_output():
-            return False  # as folded as an output can be
-        return all(value in self.graph.constants for value in node.outputs)
+        if not self.graph.constants.keys() >= set(node.outputs):
+            return False
+        # An output that copies a stored value is as folded as it can be.
+        return not (node.op_type == "Identity" and node.outputs[0].is_graph_output())
 
-    def _store(self, node: ir.Node) -> None:
-        self.build.before(node, prefix="")
-        for value in filter(is_used, node.outputs):
-            stored = self.build.constant(self.graph.constants[value], name_of(value))
-            self.build.replace(value, stored)
+    def _store(self, nodes: list[ir.Node]) -> None:
+        """Their results, but for those that only they read."""
+        leaving = set(nodes)
+        for node in nodes:
+            self.build.before(node, prefix="")
+            for value in node.outputs:
+                if value.is_graph_output() or not leaving.issuperset(value.consumers()):
+                    stored = self.build.constant(self.graph.constants[value], name_of(value))
+                    self.build.replace(value, stored)
 
     def _inline(self, node: ir.Node, branch: ir.Graph) -> None:
         inner, results = list(branch), list(branch.outputs)
