@@ -1,6 +1,6 @@
 """What is known about a graph before it runs. It is out of date once the graph has changed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 
 import onnx
@@ -26,10 +26,10 @@ class Analysis:
         self.inputs = list(model.graph.inputs)
         self.constants, self._proto = infer(model)
         self.data = set(self.inputs)
-        self.nodes = list(self._runnable(model.graph))  # in order, subgraphs included
         self.sized: set[ir.Value] = set()
-        for node in self.nodes:
-            self._classify(node)
+        self.nodes: list[ir.Node] = []  # those that can run, in order, subgraphs included
+        self.data_nodes: list[ir.Node] = []  # what is left once a compiler has folded the rest
+        self._visit(model.graph)
 
     def to_proto(self) -> onnx.ModelProto:
         """The model as it was analysed."""
@@ -40,11 +40,6 @@ class Analysis:
 
     def constant(self, value: ir.Value | None) -> Array | None:
         return None if value is None else self.constants.get(value)
-
-    @cached_property
-    def data_nodes(self) -> list[ir.Node]:
-        """The nodes that compute on data: what is left once a compiler has folded the rest."""
-        return [node for node in self.nodes if not self.data.isdisjoint(node.outputs)]
 
     @cached_property
     def layers(self) -> list[Recurrent]:
@@ -80,25 +75,28 @@ class Analysis:
                 position = node.outputs.index(current)
                 queue += [branch.outputs[position] for branch in self.branches(node)]
             elif through is None or node.op_type in through:
-                queue += self._sources(node)
+                queue += node.inputs
+                queue += [value for branch in self.branches(node) for value in branch.outputs]
         return seen
 
-    def _sources(self, node: ir.Node) -> list[ir.Value | None]:
-        return [*node.inputs, *(value for each in self.branches(node) for value in each.outputs)]
-
-    def _runnable(self, graph: ir.Graph) -> Iterator[ir.Node]:
+    def _visit(self, graph: ir.Graph) -> None:
         for node in graph:
+            sources = node.inputs
             for branch in self.branches(node):
                 self.data.update(branch.inputs)
-                yield from self._runnable(branch)
-            yield node
+                self._visit(branch)
+                sources = (*sources, *branch.outputs)
+            self.nodes.append(node)
+            self._classify(node, sources)
 
-    def _classify(self, node: ir.Node) -> None:
-        unknown = [value for value in node.outputs if value not in self.constants]
-        sources = self._sources(node)
+    def _classify(self, node: ir.Node, sources: Collection[ir.Value | None]) -> None:
+        unknown = set(node.outputs).difference(self.constants)
+        if not unknown:
+            return
         if node.op_type in ("Shape", "Size"):
             self.sized.update(unknown)
-        elif node.op_type.startswith(_RANDOM) or not self.data.isdisjoint(sources):
+        elif not self.data.isdisjoint(sources) or node.op_type.startswith(_RANDOM):
             self.data.update(unknown)
+            self.data_nodes.append(node)
         elif not self.sized.isdisjoint(sources):
             self.sized.update(unknown)

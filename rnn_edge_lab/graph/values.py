@@ -72,8 +72,9 @@ def all_nodes(graph: ir.Graph) -> list[ir.Node]:
     nodes = []
     for node in graph:
         nodes.append(node)
-        for inner in subgraphs(node):
-            nodes += all_nodes(inner)
+        if node.op_type in _HOLD_SUBGRAPHS:
+            for inner in subgraphs(node):
+                nodes += all_nodes(inner)
     return nodes
 
 

@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from ..graph.analysis import Analysis
 from ..graph.axes import dynamic_axes, roles_in
-from ..graph.settings import shape_deciders
+from ..graph.settings import SIZE_INPUTS, shape_deciders
 from ..graph.values import name_of, shape_text
 from ..passes.float32 import ToFloat32
 from ..passes.fold import Fold
@@ -31,7 +31,7 @@ def dynamic_shape(graph: Analysis, _: Settings) -> Violations:
         if kinds or value.shape is None:
             found = f"Input {value.name!r} is {shape_text(value)}."
             yield Violation(value, found, axis="batch" if kinds == {"batch"} else "other")
-    for node in graph.data_nodes:
+    for node in graph.find(*SIZE_INPUTS):
         if deciders := shape_deciders(graph, node):
             names = " and ".join(repr(value.name) for value in deciders)
             yield Violation(
