@@ -18,7 +18,6 @@ from .values import (
     dims,
     is_static,
     operand,
-    sizes,
     subgraphs,
 )
 
@@ -126,17 +125,19 @@ class Builder:
     def concat(self, parts: Sequence[ir.Value], axis: int) -> ir.Value:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
-    def concat_in_groups(self, parts: Sequence[ir.Value], axis: int) -> ir.Value:
-        """For a runtime that limits a Concat's inputs. The parts need static shapes."""
-        shape = list(sizes(parts[0]))
-        shape[axis] = sum(sizes(part)[axis] for part in parts)
+    def concat_in_groups(
+        self, parts: Sequence[ir.Value], shapes: Sequence[Sequence[int]], axis: int
+    ) -> ir.Value:
+        """For a runtime that limits a Concat's inputs. `shapes` are those of the parts."""
+        shape = list(shapes[0])
+        shape[axis] = sum(each[axis] for each in shapes)
         # A converter would merge a Concat of Concats again, unless the rank changes between them.
         rows = [math.prod(shape[:axis])] if len(shape) != 2 else [1, math.prod(shape[:axis])]
         group_size, groups = math.ceil(math.sqrt(len(parts))), []
         for start in range(0, len(parts), group_size):
-            group = parts[start : start + group_size]
-            width = sum(math.prod(sizes(part)[axis:]) for part in group)
-            groups.append(self.reshape(self.concat(group, axis), (*rows, width)))
+            group = slice(start, start + group_size)
+            width = sum(math.prod(each[axis:]) for each in shapes[group])
+            groups.append(self.reshape(self.concat(parts[group], axis), (*rows, width)))
         return self.reshape(self.concat(groups, len(rows)), shape)
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:

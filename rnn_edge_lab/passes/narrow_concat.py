@@ -13,5 +13,6 @@ class NarrowConcat(Rewrite):
         parts = [part for part in node.inputs if part is not None]
         if len(parts) < 3 or not all(map(is_static, parts)):
             raise Declined("it has two inputs only, or one whose size is known only at run time.")
-        axis = attribute(node, "axis") % len(sizes(parts[0]))
-        self.build.replace(node.outputs[0], self.build.concat_in_groups(parts, axis))
+        shapes = [sizes(part) for part in parts]
+        axis = attribute(node, "axis") % len(shapes[0])
+        self.build.replace(node.outputs[0], self.build.concat_in_groups(parts, shapes, axis))

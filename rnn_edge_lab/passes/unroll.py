@@ -124,9 +124,8 @@ class _Unrolling:
     def _join(self, outputs: list[ir.Value], style: Style) -> ir.Value:
         if not 0 < style.widest_concat < len(outputs):
             return self.build.concat(outputs, 1)
-        for value in outputs:
-            value.type, value.shape = self.layer.w.type, ir.Shape((self.batch, self.layer.hidden))
-        return self.build.concat_in_groups(outputs, 1)
+        shapes = [(self.batch, self.layer.hidden)] * len(outputs)
+        return self.build.concat_in_groups(outputs, shapes, 1)
 
     def _swap(self, x: ir.Value, shape: tuple[int, int, int], needed: bool) -> ir.Value:
         """Bring the batch to the front. With an axis of length 1, a later Reshape does it."""
