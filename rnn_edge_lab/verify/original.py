@@ -1,7 +1,7 @@
 """The user's file, untouched, as the source of expected numbers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ class Trial:
 
     feeds: list[Feed]
     is_given: bool  # by the user
+    results: list[Feed] = field(default_factory=list)  # the original's, if it has run on them
 
     @property
     def description(self) -> str:
@@ -64,8 +65,8 @@ class Original:
         for layer in graph.layers:
             layer.require_sound()
         if self._samples is None:
-            feeds = [self._random(graph, seed) for seed in range(RANDOM_INPUTS)]
-            return Trial(feeds, is_given=False)
+            tried = [self._random(graph, seed) for seed in range(RANDOM_INPUTS)]
+            return Trial([feed for feed, _ in tried], False, [results for _, results in tried])
         stream = stream or stream_of(self.proto)
         feeds = user_feeds(graph.inputs, self._samples, stream, ignored=self.fixed)
         for name, array in (pair for feed in feeds for pair in feed.items()):
@@ -75,15 +76,17 @@ class Original:
         starts = {state.input: state.initial for state in stream.states if state.input in names}
         return Trial([starts | feed for feed in feeds], is_given=True)
 
-    def _random(self, graph: Analysis, seed: int) -> Feed:
+    def _random(self, graph: Analysis, seed: int) -> tuple[Feed, Feed]:
+        """A feed on which the original gives finite numbers, and those numbers."""
         # onnxruntime's fused layers turn NaN into ordinary numbers, so their inputs are watched.
         watched = [name_of(layer.x) for layer in graph.layers if layer.x.graph is graph.model.graph]
         call = self._watching(*watched) if graph.find("Log", "Sqrt", "Pow") else self
         failures: list[LabError] = []
         for feed in plausible_feeds(graph, seed):
             try:
-                if all(np.isfinite(array).all() for array in call(feed).values()):
-                    return feed
+                results = call(feed)
+                if all(np.isfinite(array).all() for array in results.values()):
+                    return feed, results if call is self else self(feed)
             except LabError as error:
                 failures.append(error)
         raise (

@@ -13,8 +13,12 @@ _CALLS_IN_A_ROW = 64
 
 def check_window(original: Original, repaired: onnx.ModelProto, trial: Trial) -> Checked:
     run, stream = runner_for(repaired), stream_of(repaired)
-    feeds = [step for feed in trial.feeds for step in single_steps(feed, stream)]
-    error = max(original.difference(feed, original(feed), run(feed)) for feed in feeds)
+    feeds, expected = trial.feeds, trial.results
+    if stream.time_axes or not expected:
+        feeds = [step for feed in feeds for step in single_steps(feed, stream)]
+        expected = [original(feed) for feed in feeds]
+    pairs = zip(feeds, expected, strict=True)
+    error = max(original.difference(feed, right, run(feed)) for feed, right in pairs)
     return Checked(error, f"{trial.description}, against {original.name}")
 
 
