@@ -70,6 +70,7 @@ class Cell:
         self.dtype = weights.r.dtype
         self.number = cache(lambda n: build.constant(np.array(n, self.dtype), "number"))
         self.reset_first = layer.op == "GRU" and not attribute(layer.node, "linear_before_reset")
+        self.input_forget = attribute(layer.node, "input_forget")
         cuts: int | list[int] = 1
         if build.cut_with == "none":
             cuts = GATES[layer.op]
@@ -95,7 +96,7 @@ class Cell:
         op, (h, c) = self.build.op, state
         i, o, f, g = self._gates(self._sums(from_x, h), 4)
         i, g = self._gate(0, self._peep(i, "i", c)), self._gate(1, g)
-        if attribute(self.layer.node, "input_forget"):
+        if self.input_forget:
             c = op("Add", c, op("Mul", i, op("Sub", g, c)))  # f is 1 - i
         else:
             f = self._gate(0, self._peep(f, "f", c))
