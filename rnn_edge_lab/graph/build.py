@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from .save import new_nodes
 from .values import (
     RESHAPES,
     Array,
@@ -29,8 +29,9 @@ class Builder:
         self.cut_with = cut_with
         self.prefix = ""
         self._anchor: ir.Node | None = None
+        self._made = new_nodes(model)
         self._integers: dict[tuple[int, ...], ir.Value] = {}
-        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))  # by name
+        self._numbers: dict[str, int] = defaultdict(int)  # how often each name has been numbered
 
     @cached_property
     def _taken(self) -> set[str | None]:
@@ -57,7 +58,8 @@ class Builder:
     def fresh(self, name: str) -> str:
         free = name
         while free in self._taken:
-            free = f"{name}_{next(self._numbers[name])}"
+            self._numbers[name] += 1
+            free = f"{name}_{self._numbers[name]}"
         self._taken.add(free)
         return free
 
@@ -163,6 +165,7 @@ class Builder:
         results = [ir.Value(name=self.fresh(f"{name}_out{index}")) for index in range(outputs)]
         settings = [_attribute(*pair) for pair in attributes.items()]
         node = ir.Node("", op_type, inputs, settings, outputs=results, name=name)
+        self._made.add(node)
         if self._anchor is None:
             self.model.graph.append(node)
         else:

@@ -18,6 +18,7 @@ import onnx_ir as ir
 from ..errors import first_line
 from .load import damaged
 from .recurrent import RECURRENT
+from .save import to_proto
 from .values import Array, all_nodes, attribute, dims, is_static, name_of, operand
 
 Constants = dict[ir.Value, Array]
@@ -56,7 +57,7 @@ def infer(model: ir.Model) -> Inferred:
 def infer_shapes(model: ir.Model) -> onnx.ModelProto | None:
     """onnx_ir's own pass reads the whole model back in, which takes five times as long."""
     try:
-        inferred = onnx.shape_inference.infer_shapes(ir.to_proto(model), data_prop=True)
+        inferred = onnx.shape_inference.infer_shapes(to_proto(model), data_prop=True)
     except onnx.shape_inference.InferenceError:
         return None  # onnxruntime says what does not fit, once the model is run
     types = {info.name: info.type.SerializeToString() for info in _value_infos(inferred.graph)}
