@@ -431,3 +431,12 @@ def test_the_cost_counts_int8_weights_at_a_byte_each():
     int8 = lab.quantize(lab.fix(export(module, x), "portable", stream=True).model, x.numpy())
     parameters = sum(each.numel() for each in module.parameters())
     assert parameters < lab.check(int8, "st-cpu").cost["weight_bytes"] < 1.1 * parameters
+
+
+def test_a_constant_with_two_values_is_called_invalid():
+    model = text_model("""net (float[1] x) => (float[1] y) {
+        c = Constant<value=float[1]{1}, value_float=2.0>()
+        y = Add(x, c)
+    }""")
+    with pytest.raises(lab.LabError, match="not a valid ONNX model: tensor 'c'"):
+        lab.check(model, "portable")

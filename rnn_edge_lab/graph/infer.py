@@ -95,20 +95,23 @@ def _value_infos(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
 
 
 def _stored(model: ir.Model, nodes: list[ir.Node]) -> Iterator[tuple[ir.Value, Array]]:
-    tensors = {value: value.const_value for value in model.graph.initializers.values()}
-    for node in nodes:
-        if node.op_type == "Constant" and not node.domain:
-            tensors[node.outputs[0]] = attribute(node, "value")
-    for value, tensor in tensors.items():
+    made = [node.outputs[0] for node in nodes if node.op_type == "Constant"]
+    for value in (*model.graph.initializers.values(), *made):
         try:
-            if tensor is None:  # a number or a list; onnx_ir would be slow to read the others
-                tensor = ir.convenience.get_const_tensor(value)
-            if tensor is not None:
+            if (tensor := _tensor_of(value)) is not None:
                 array = tensor.numpy()
                 value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(array.shape)
                 yield value, array
         except (ValueError, TypeError, AssertionError, AttributeError) as error:
             raise damaged(f"tensor {value.name!r} cannot be read ({first_line(error)})") from None
+
+
+def _tensor_of(value: ir.Value) -> ir.TensorProtocol | None:
+    """The usual Constant is read directly, since onnx_ir is slow to check a tensor's class."""
+    node = value.producer()
+    if node is None or node.domain or len(node.outputs) > 1 or list(node.attributes) != ["value"]:
+        return ir.convenience.get_const_tensor(value)
+    return attribute(node, "value")
 
 
 def _may_fold(node: ir.Node, constants: Container[ir.Value]) -> bool:
