@@ -1,9 +1,11 @@
 """Check a repair that takes the same inputs as its original."""
 
+from collections.abc import Iterable
 from itertools import cycle, islice
 
 import onnx
 
+from ..graph.feeds import Feed
 from ..graph.states import stream_of
 from ..runners.steps import run_steps, single_steps
 from .original import Checked, Original, Trial, runner_for
@@ -13,10 +15,10 @@ _CALLS_IN_A_ROW = 64
 
 def check_window(original: Original, repaired: onnx.ModelProto, trial: Trial) -> Checked:
     run, stream = runner_for(repaired), stream_of(repaired)
-    feeds, expected = trial.feeds, trial.results
-    if stream.time_axes or not expected:
-        feeds = [step for feed in feeds for step in single_steps(feed, stream)]
-        expected = [original(feed) for feed in feeds]
+    feeds = [step for feed in trial.feeds for step in single_steps(feed, stream)]
+    expected: Iterable[Feed] = map(original, feeds)
+    if trial.results and not stream.time_axes:  # no feed was cut, so these still hold
+        expected = trial.results
     pairs = zip(feeds, expected, strict=True)
     error = max(original.difference(feed, right, run(feed)) for feed, right in pairs)
     return Checked(error, f"{trial.description}, against {original.name}")
