@@ -45,6 +45,8 @@ def slice_bounds(graph: Analysis, node: ir.Node) -> dict[int, slice] | None:
 
 def is_copy(graph: Analysis, node: ir.Node) -> bool:
     """Whether the node is an Identity, a Slice that keeps all, or an Expand that adds none."""
+    if node.op_type not in MAY_COPY:
+        return False
     if node.op_type in ("Expand", "Tile"):
         return is_static(node.inputs[0]) and dims(node.inputs[0]) == dims(node.outputs[0])
     if node.op_type != "Slice" or (bounds := slice_bounds(graph, node)) is None:
